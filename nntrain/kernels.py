@@ -1,8 +1,10 @@
 """The decorator that turns a plain loop into machine code."""
 
 import functools
-import threading
+import zlib
 from collections.abc import Callable
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numpy.typing import NDArray
@@ -16,54 +18,53 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 TINY = 1e-30
 """Kernels flush smaller values to zero: subnormal floats slow many processors a hundredfold."""
 
+recording: ContextVar[list[Any] | None] = ContextVar("recording", default=None)
+"""While a tape is being made, kernels do not run: their calls are added to this list."""
+
 # Not full fastmath, which assumes that no NaN exists and so would hide divergence.
-_ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-_SETTINGS = {"nogil": True, **_ARITHMETIC}
-_preparing = threading.Lock()
+_SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_SHARED_FILES = "kernels.py", "lanes.py", "primitives.py"
 
 
 def kernel(function: Function) -> Function:
     """Compile `function` with Numba when it is first called, and cache the result on disk.
 
-    A kernel may call only kernels of its own file: the cache misses edits to any other.
+    It may call what its own file, `lanes` and `primitives` define: the cache watches no others.
     """
-    return cast(Function, _Deferred(function))
+    return cast(Function, Kernel(function))
 
 
-class _Deferred:
-    """Stands in for a kernel until it is needed, as importing Numba takes a third of a second."""
+class Kernel:
+    """Imports Numba only once it is needed, as that takes a third of a second."""
 
-    def __init__(self, function: Any) -> None:
-        self.function = function
-        self.compiled: Any = None
+    def __init__(self, function: Any, signature: str | None = None) -> None:
+        """With a `signature`, that one version is compiled, and serves all calls that it can."""
+        self.function, self.signature = function, signature
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.prepared()(*arguments)
+        if (calls := recording.get()) is None:
+            return self.compiled(*arguments)
+        return calls.append(functools.partial(self, *arguments))
 
-    def prepared(self) -> Any:
-        if self.compiled is None:
-            module = self.function.__globals__
-            with _preparing:  # The whole file at once, as its kernels may call each other.
-                for name, value in list(module.items()):
-                    if isinstance(value, _Deferred) and value.function.__globals__ is module:
-                        module[name] = _jit(value.function)
-            self.compiled = module[self.function.__name__]
-        return self.compiled
+    @functools.cached_property
+    def compiled(self) -> Any:
+        # The cache's files are named after the function, so an edit to a shared file is a miss.
+        self.function.__qualname__ = f"{self.function.__name__}_{_shared_checksum():x}"
+        jit = functools.partial(_numba().njit, self.signature, no_cfunc_wrapper=True, **_SETTINGS)
+        try:
+            return jit(cache=True)(self.function)
+        except RuntimeError:  # Neither the install folder nor the user's cache folder is writable.
+            return jit()(self.function)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What Numba takes this object for, when another kernel calls it."""
+        return _numba().typeof(self.compiled)
 
 
 @functools.cache
-def c_function(work: Any, signature: str) -> Any:
-    """A kernel compiled again, so that other kernels can call it by its `.address`."""
-    function = (work.prepared() if isinstance(work, _Deferred) else work).py_func
-    return _jit(function, functools.partial(_numba().cfunc, signature), _ARITHMETIC)
-
-
-def _jit(function: Any, compiler: Any = None, settings: Any = _SETTINGS) -> Any:
-    compiler = compiler or _numba().njit
-    try:
-        return compiler(cache=True, **settings)(function)
-    except RuntimeError:  # Neither the install folder nor the user's cache folder is writable.
-        return compiler(**settings)(function)
+def _shared_checksum() -> int:
+    return zlib.crc32(b"".join(Path(__file__).with_name(n).read_bytes() for n in _SHARED_FILES))
 
 
 @functools.cache

@@ -7,9 +7,11 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import PositiveFloat
 
+from nntrain import primitives
 from nntrain.errors import InputError, spell_shape
 from nntrain.kernels import TINY, Array, kernel
 from nntrain.options import Choice, one_message, option
+from nntrain.tape import kernels_only, run
 
 
 class Loss(Choice):
@@ -26,13 +28,20 @@ class Loss(Choice):
 
     def mean(self, y: Array, target: Array, weights: Array, losses: Array, dy: Array) -> float:
         """Return the mean of weights x losses, and leave the gradient of that mean in `dy`."""
+        self.write_mean(y, target, weights, losses, dy, mean := np.empty(1))
+        return float(mean[0])
+
+    @kernels_only
+    def write_mean(
+        self, y: Array, target: Array, weights: Array, losses: Array, dy: Array, mean: Array
+    ) -> None:
         if target.shape != (y.shape[:1] if self.takes == "classes" else y.shape):
             raise InputError(
                 f"{self.type_name()} gets outputs of {spell_shape(y.shape)} but targets of "
                 f"{spell_shape(target.shape)}, and losses never broadcast. Make them agree."
             )
-        self.measure(y, target, losses, dy)
-        return _weigh(losses, weights, dy)
+        run(self.measure, y, target, losses, dy)
+        _weigh(losses, weights, dy, mean)
 
     @classmethod
     def examples(cls) -> list[dict[str, Any]]:
@@ -65,6 +74,7 @@ class CrossEntropy(ClassLoss):
 
     takes = "classes"
 
+    @kernels_only
     def measure(self, y: Array, target: Array, losses: Array, dy: Array) -> None:
         _cross_entropy(y, target, self.label_smoothing, losses, dy)
 
@@ -82,11 +92,9 @@ class BinaryCrossEntropy(ClassLoss):
 class MSE(Loss):
     """loss = mean((y - t)^2). dy = 2 (y - t) / width."""
 
+    @kernels_only
     def measure(self, y: Array, target: Array, losses: Array, dy: Array) -> None:
-        np.subtract(y, target, out=dy)
-        np.vecdot(dy, dy, out=losses)
-        losses /= y.shape[1]
-        dy *= 2 / y.shape[1]
+        _squared_error(y, target, losses, dy)
 
 
 class MAE(Loss):
@@ -121,20 +129,38 @@ def _cross_entropy(y: Array, target: Array, smoothing: float, losses: Array, dy:
         top = y[row, 0]
         for k in range(classes):
             top = max(top, y[row, k])
-        total = shifted_sum = real(0)
+        shifted_sum = real(0)
         for k in range(classes):
-            shifted = y[row, k] - top
-            shifted_sum += shifted
-            dy[row, k] = math.exp(shifted)
+            dy[row, k] = y[row, k] - top
+            shifted_sum += dy[row, k]
+        losses[row] = -kept * dy[row, target[row]] - spread * shifted_sum
+    flat = dy.ravel()  # One long loop vectorises, where a short one for each row would not.
+    for i in range(len(flat)):
+        flat[i] = primitives.exp(flat[i])
+    for row in range(rows):
+        total = real(0)
+        for k in range(classes):
             total += dy[row, k]
         for k in range(classes):
             dy[row, k] = dy[row, k] / total - spread
         dy[row, target[row]] -= kept
-        losses[row] = math.log(total) - kept * (y[row, target[row]] - top) - spread * shifted_sum
+        losses[row] += math.log(total)
 
 
 @kernel
-def _weigh(losses: Array, weights: Array, dy: Array) -> float:
+def _squared_error(y: Array, target: Array, losses: Array, dy: Array) -> None:
+    rows, width = y.shape
+    for row in range(rows):
+        total = 0.0
+        for k in range(width):
+            error = y[row, k] - target[row, k]
+            total += error * error
+            dy[row, k] = 2 * error / width
+        losses[row] = total / width
+
+
+@kernel
+def _weigh(losses: Array, weights: Array, dy: Array, mean: Array) -> None:
     real = dy.dtype.type
     total = 0.0
     for row in range(dy.shape[0]):
@@ -143,4 +169,4 @@ def _weigh(losses: Array, weights: Array, dy: Array) -> float:
         for k in range(dy.shape[1]):
             gradient = dy[row, k] * share
             dy[row, k] = real(0) if abs(gradient) < real(TINY) else gradient
-    return total / len(dy)
+    mean[0] = total / len(dy)

@@ -2,13 +2,18 @@
 
 import math
 from abc import abstractmethod
-from typing import ClassVar, NamedTuple
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from nntrain.kernels import TINY, Array, kernel
 from nntrain.options import Choice, option
-from nntrain.threads import Team
+from nntrain.tape import kernels_only
+from nntrain.team import PRODUCTS_PER_VALUE, Team
+
+NUMBER, FACTOR = range(2)
+"""A clock holds the step's number, counted from 1, and the schedule's factor for the rate."""
 
 _LR_HELP = "The learning rate."
 _EPS_HELP = "Added to the divisor, so that nothing is divided by zero."
@@ -21,7 +26,9 @@ class Slots(NamedTuple):
     gradients: Array
     moments: tuple[Array, ...]
     decayed: int
-    team: Team = Team()
+    threads: int = 1
+    starts: tuple[int, ...] = ()
+    """Of weight matrices. Each is shared out as its gradient was, to stay in the same cache."""
 
 
 class Optimizer(Choice):
@@ -35,17 +42,20 @@ class Optimizer(Choice):
     weight_decay: float = option(0.0, "Adds this times w to g; not for biases or scales.", ge=0)
     clip_norm: float | None = option(None, "Scale the whole gradient down to this length.", gt=0)
 
-    def step(self, slots: Slots, number: int, factor: float = 1.0) -> None:
-        """Take step `number`, counted from 1, at `factor` times the learning rate."""
-        clip = 1.0
+    @kernels_only
+    def step(self, slots: Slots, clock: Array) -> None:
         if self.clip_norm is not None:
-            norm = math.sqrt(_sum_squares(slots.gradients))
-            clip = self.clip_norm / max(norm, self.clip_norm)
-        self.update(slots, number, self.lr * factor, clip)
+            _clip(slots.gradients, self.clip_norm)
+        rule, *settings = self.rule()
+        arrays, size = (slots.weights, slots.gradients, *slots.moments), len(slots.weights)
+        for start, stop in pairwise(sorted({0, *slots.starts, slots.decayed, size})):
+            decay = self.weight_decay if start < slots.decayed else 0.0
+            team = Team(slots.threads, PRODUCTS_PER_VALUE * (stop - start))
+            team.elementwise(rule, [array[start:stop] for array in arrays], clock, decay, *settings)
 
     @abstractmethod
-    def update(self, slots: Slots, number: int, lr: float, clip: float) -> None:
-        """Apply the rule to `clip` times the gradient."""
+    def rule(self) -> tuple[Any, ...]:
+        """A kernel, then what it takes after w, g, the moments, the clock and the weight decay."""
 
 
 class SGD(Optimizer):
@@ -57,9 +67,8 @@ class SGD(Optimizer):
     momentum: float = option(0.0, "The share of the velocity that carries over.", ge=0, lt=1)
     nesterov: bool = option(False, "Look ahead along the velocity.")
 
-    def update(self, slots: Slots, number: int, lr: float, clip: float) -> None:
-        w, g, (v,), decayed, _ = slots
-        _sgd(w, g, v, decayed, lr, clip, self.weight_decay, self.momentum, self.nesterov)
+    def rule(self) -> tuple[Any, ...]:
+        return _sgd, self.lr, self.momentum, self.nesterov
 
 
 class Adam(Optimizer):
@@ -72,15 +81,8 @@ class Adam(Optimizer):
     beta2: float = option(0.999, "The share of v that carries over.", ge=0, lt=1)
     eps: float = option(1e-8, _EPS_HELP, gt=0)
 
-    def update(self, slots: Slots, number: int, lr: float, clip: float) -> None:
-        w, g, (m, v), decayed, team = slots
-        beta1, beta2, decay = self.beta1, self.beta2, self.weight_decay
-        # Both bias corrections fold into the rate and eps.
-        root = math.sqrt(1 - beta2**number)
-        rate, eps = lr * root / (1 - beta1**number), self.eps * root
-        penalty, shrink = (0.0, lr * decay) if self.decoupled else (decay, 0.0)
-        settings = np.array((float(decayed), rate, clip, eps, beta1, beta2, penalty, shrink))
-        team.sweep(_adam, w, g, m, v, settings)
+    def rule(self) -> tuple[Any, ...]:
+        return _adam, self.lr, self.beta1, self.beta2, self.eps, self.decoupled
 
 
 class AdamW(Adam):
@@ -99,10 +101,8 @@ class RMSprop(Optimizer):
     alpha: float = option(0.99, "The share of v that carries over.", ge=0, lt=1)
     eps: float = option(1e-8, _EPS_HELP, gt=0)
 
-    def update(self, slots: Slots, number: int, lr: float, clip: float) -> None:
-        w, g, (v,), decayed, _ = slots
-        alpha = self.alpha
-        _over_root(w, g, v, decayed, lr, clip, self.weight_decay, alpha, 1 - alpha, self.eps)
+    def rule(self) -> tuple[Any, ...]:
+        return _over_root, self.lr, self.alpha, 1 - self.alpha, self.eps
 
 
 class Adagrad(Optimizer):
@@ -113,9 +113,8 @@ class Adagrad(Optimizer):
     lr: float = option(0.01, _LR_HELP, gt=0)
     eps: float = option(1e-10, _EPS_HELP, gt=0)
 
-    def update(self, slots: Slots, number: int, lr: float, clip: float) -> None:
-        w, g, (v,), decayed, _ = slots
-        _over_root(w, g, v, decayed, lr, clip, self.weight_decay, 1.0, 1.0, self.eps)
+    def rule(self) -> tuple[Any, ...]:
+        return _over_root, self.lr, 1.0, 1.0, self.eps
 
 
 @kernel
@@ -124,11 +123,13 @@ def _flushed(value: float) -> float:
 
 
 @kernel
-def _sum_squares(g: Array) -> float:
+def _clip(g: Array, limit: float) -> None:
     total = 0.0
     for i in range(len(g)):
         total += float(g[i]) * float(g[i])
-    return total
+    if total > limit * limit:
+        for i in range(len(g)):
+            g[i] *= np.float32(limit / math.sqrt(total))
 
 
 @kernel
@@ -136,37 +137,46 @@ def _sgd(
     w: Array,
     g: Array,
     v: Array,
-    decayed: int,
+    clock: Array,
+    decay: float,
     lr: float,
-    clip: float,
-    penalty: float,
     momentum: float,
     nesterov: bool,
 ) -> None:
-    real = w.dtype.type
+    real, rate = np.float32, np.float32(lr * clock[FACTOR])
     for i in range(len(w)):
-        gradient = real(clip) * g[i] + (real(penalty) if i < decayed else real(0)) * w[i]
+        gradient = g[i] + real(decay) * w[i]
         velocity = _flushed(real(momentum) * v[i] + gradient)
         direction = gradient + real(momentum) * velocity if nesterov else velocity
         v[i] = velocity
-        w[i] = _flushed(w[i] - real(lr) * direction)
+        w[i] = _flushed(w[i] - rate * direction)
 
 
 @kernel
-def _adam(w: Array, g: Array, m: Array, v: Array, settings: Array, start: int, stop: int) -> None:
-    real = np.float32
-    rate, clip, eps = real(settings[1]), real(settings[2]), real(settings[3])
-    beta1, beta2 = settings[4], settings[5]
-    # Two plain loops vectorise better than one that asks of each weight whether it decays.
-    decayed = min(max(int(settings[0]), start), stop)
-    for first, last, decays in ((start, decayed, 1.0), (decayed, stop, 0.0)):
-        pull, keep = real(settings[6] * decays), real(1 - settings[7] * decays)
-        for i in range(np.uint64(first), np.uint64(last)):
-            gradient = clip * g[i] + pull * w[i]
-            mean = _flushed(real(beta1) * m[i] + real(1 - beta1) * gradient)
-            square = _flushed(real(beta2) * v[i] + real(1 - beta2) * gradient * gradient)
-            w[i] = _flushed(keep * w[i] - rate * mean / (np.sqrt(square) + eps))
-            m[i], v[i] = mean, square
+def _adam(
+    w: Array,
+    g: Array,
+    m: Array,
+    v: Array,
+    clock: Array,
+    decay: float,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    decoupled: bool,
+) -> None:
+    real, lr = np.float32, lr * clock[FACTOR]
+    # Both bias corrections fold into the rate and eps.
+    root = math.sqrt(1 - beta2 ** clock[NUMBER])
+    rate, floor = real(lr * root / (1 - beta1 ** clock[NUMBER])), real(eps * root)
+    pull, keep = real(0 if decoupled else decay), real(1 - lr * decay if decoupled else 1)
+    for i in range(len(w)):
+        gradient = g[i] + pull * w[i]
+        mean = _flushed(real(beta1) * m[i] + real(1 - beta1) * gradient)
+        square = _flushed(real(beta2) * v[i] + real(1 - beta2) * gradient * gradient)
+        w[i] = _flushed(keep * w[i] - rate * mean / (np.sqrt(square) + floor))
+        m[i], v[i] = mean, square
 
 
 @kernel
@@ -174,17 +184,16 @@ def _over_root(
     w: Array,
     g: Array,
     v: Array,
-    decayed: int,
+    clock: Array,
+    decay: float,
     lr: float,
-    clip: float,
-    penalty: float,
     kept: float,
     added: float,
     eps: float,
 ) -> None:
-    real = w.dtype.type
+    real, rate = np.float32, np.float32(lr * clock[FACTOR])
     for i in range(len(w)):
-        gradient = real(clip) * g[i] + (real(penalty) if i < decayed else real(0)) * w[i]
+        gradient = g[i] + real(decay) * w[i]
         square = _flushed(real(kept) * v[i] + real(added) * gradient * gradient)
-        w[i] = _flushed(w[i] - real(lr) * gradient / (np.sqrt(square) + real(eps)))
+        w[i] = _flushed(w[i] - rate * gradient / (np.sqrt(square) + real(eps)))
         v[i] = square

@@ -18,7 +18,7 @@ def run(optimizer, steps=20, gradient=gradient):
     slots = Slots(w, g, tuple(np.zeros_like(w) for _ in optimizer.moments), DECAYED)
     for step in range(1, steps + 1):
         g[...] = gradient(w, step)
-        optimizer.step(slots, step)
+        optimizer.step(slots, np.array([step, 1.0]))
     return slots
 
 

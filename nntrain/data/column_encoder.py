@@ -12,6 +12,7 @@ from nntrain.data.ramps import fit_ramps
 from nntrain.data.tables.schema import Column
 from nntrain.data.target_means import INNER_FOLDS, exact_values_matter, target_columns, target_means
 from nntrain.kernels import Array, Shape, kernel
+from nntrain.tape import kernels_only
 
 _FITTING_ROWS = 50_000
 _COUNTED_ROWS = 1_000_000
@@ -96,6 +97,7 @@ class ColumnEncoder(Encoder):
     def shape(self) -> Shape:
         return (int(self.width[0]),)
 
+    @kernels_only
     def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
         _fill_ramps(x, rows, self.signals, self.scaling, self.ramps, out)
         if len(self.lookups):

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from nntrain.kernels import Array, Shape, kernel
+from nntrain.tape import kernels_only
 
 _FITTING_VALUES = 1 << 22
 
@@ -60,6 +61,7 @@ class Scaler(Encoder):
     def shape(self) -> Shape:
         return self.center.shape
 
+    @kernels_only
     def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
         _scale_rows(x, rows, self.center, self.scale, out)
 

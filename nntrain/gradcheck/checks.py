@@ -12,12 +12,12 @@ from nntrain.kernels import Array, Shape
 from nntrain.layers import Layer
 from nntrain.layers.base import Part
 from nntrain.losses import Loss
+from nntrain.machine import single_threaded_blas
 from nntrain.network import Network
 from nntrain.network.fusion import RULES
 from nntrain.network.head import Head
 from nntrain.network.planning import plan_stack
 from nntrain.plugins import Plugins, blame
-from nntrain.threads import single_threaded_blas
 
 _ROWS = 5
 _CLASSES = 4

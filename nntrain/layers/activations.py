@@ -5,9 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from nntrain import primitives
 from nntrain.kernels import Array, Shape, kernel
 from nntrain.layers.base import Graph, Layer, Own, Plan
 from nntrain.options import option
+from nntrain.tape import kernels_only
 
 _EXP_LIMIT = 30  # exp(-30) is as good as 0, yet its products with gradients are not subnormal.
 
@@ -17,13 +19,14 @@ class ReLU(Layer):
 
     bounds = (0, math.inf)
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        np.maximum(x, 0, out=y)
+        own.team.elementwise(_rectify, (x, y))
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """dx = dy where x > 0, else 0."""
-        np.greater(y, 0, out=dx)
-        dx *= dy
+        own.team.elementwise(_pass_where_positive, (y, dy, dx))
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return onnx.Relu(x)
@@ -126,14 +129,14 @@ class SiLU(Layer):
     def plan(self, shape: Shape) -> Plan:
         return Plan(shape, scratch={"gate": shape})
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        _gate_exponent(x.ravel(), own.gate.ravel(), *self.terms)
-        np.exp(own.gate, out=own.gate)
-        _apply_gate(x.ravel(), own.gate.ravel(), y.ravel())
+        own.team.elementwise(_gate_forward, (x, own.gate, y), *self.terms)
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """dx = dy s (1 + x (1 - s) u'), where the gate is s = sigmoid(u)."""
-        _gate_backward(x.ravel(), own.gate.ravel(), dy.ravel(), dx.ravel(), *self.terms)
+        own.team.elementwise(_gate_backward, (x, own.gate, dy, dx), *self.terms)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return onnx.Mul(x, onnx.Sigmoid(x))
@@ -197,6 +200,19 @@ def _elu_forward(x: Array, y: Array, alpha: float, scale: float) -> None:
 
 
 @kernel
+def _rectify(x: Array, y: Array) -> None:
+    for i in range(len(x)):
+        y[i] = x.dtype.type(0) if x[i] < 0 else x[i]  # Written so that NaN passes through.
+
+
+@kernel
+def _pass_where_positive(y: Array, dy: Array, dx: Array) -> None:
+    for i in range(len(y)):
+        upstream = dy[i]
+        dx[i] = upstream if y[i] > 0 else y.dtype.type(0)
+
+
+@kernel
 def _elu_select(x: Array, exp: Array, alpha: float, scale: float) -> None:
     real = x.dtype.type
     for i in range(len(x)):
@@ -212,19 +228,12 @@ def _elu_backward(y: Array, dy: Array, dx: Array, alpha: float, scale: float) ->
 
 
 @kernel
-def _gate_exponent(x: Array, exponent: Array, linear: float, cubic: float) -> None:
+def _gate_forward(x: Array, gate: Array, y: Array, linear: float, cubic: float) -> None:
     real = x.dtype.type
     for i in range(len(x)):
         u = x[i] * (real(linear) + real(cubic) * x[i] * x[i])
-        exponent[i] = min(max(-u, real(-_EXP_LIMIT)), real(_EXP_LIMIT))
-
-
-@kernel
-def _apply_gate(x: Array, gate: Array, y: Array) -> None:
-    """`gate` comes as exp(-u), and is left as sigmoid(u)."""
-    one = x.dtype.type(1)
-    for i in range(len(x)):
-        sigmoid = one / (one + gate[i])
+        odds = primitives.exp(min(max(-u, real(-_EXP_LIMIT)), real(_EXP_LIMIT)))
+        sigmoid = real(1) / (real(1) + odds)
         gate[i], y[i] = sigmoid, x[i] * sigmoid
 
 

@@ -13,7 +13,7 @@ from pydantic import Field
 from nntrain.errors import Key, SettingError
 from nntrain.kernels import Array, Shape
 from nntrain.options import Choice
-from nntrain.threads import Team
+from nntrain.team import Team
 
 Initializer = Callable[["np.random.Generator", Shape], Array]
 
@@ -131,8 +131,6 @@ class Layer(Choice):
     family = "layer"
     bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
     """The range of the output."""
-    splits_batch: ClassVar[bool] = False
-    """Whether the layer's heavy work is split by samples, with `own.team.split`."""
 
     frozen: bool = Field(
         default=False,

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nntrain import primitives
 from nntrain.errors import spell_shape
 from nntrain.kernels import Array, Shape
 from nntrain.layers.base import Graph, Layer, Own, Part, Plan, Stack
@@ -11,6 +12,7 @@ from nntrain.layers.convolution import Conv1d, Conv2d
 from nntrain.layers.dense import Dense
 from nntrain.layers.sequence import Sequence, plan_branch
 from nntrain.options import option
+from nntrain.tape import kernels_only, run
 
 
 class Repeat(Sequence):
@@ -43,20 +45,23 @@ class Residual(Layer):
             output, parts=(branch, Part.of("projection", _projection(shape, output), shape))
         )
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         branch, *projection = own.parts
-        branch.layer.forward(x, branch.y, branch.own)
+        run(branch.layer.forward, x, branch.y, branch.own)
         for step in projection:
-            step.layer.forward(x, step.y, step.own)
-        _add(branch.y, projection[0].y if projection else x, y, own)
+            run(step.layer.forward, x, step.y, step.own)
+        own.team.elementwise(primitives.add, (branch.y, projection[0].y if projection else x, y))
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """Both paths get dy, and dx is the sum of what they give back."""
         branch, *projection = own.parts
         for step in own.parts:
-            step.layer.backward(x, step.y, dy, step.dx, step.own)
+            run(step.layer.backward, x, step.y, dy, step.dx, step.own)
         if own.needs_dx:
-            _add(branch.dx, projection[0].dx if projection else dy, dx, own)
+            skipped = projection[0].dx if projection else dy
+            own.team.elementwise(primitives.add, (branch.dx, skipped, dx))
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         branch, *projection = (onnx.layer(step, x) for step in own.parts)
@@ -93,18 +98,20 @@ class Gated(Layer):
             )
         return Plan(value.plan.shape, scratch={"share": value.plan.shape}, parts=(value, gate))
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         for step in own.parts:
-            step.layer.forward(x, step.y, step.own)
-        np.multiply(own.parts[0].y, own.parts[1].y, out=y)
+            run(step.layer.forward, x, step.y, step.own)
+        run(np.multiply, own.parts[0].y, own.parts[1].y, y)
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """Each branch gets dy times the other's output; dx is the sum of what they give back."""
         for step, other in zip(own.parts, reversed(own.parts), strict=True):
-            np.multiply(dy, other.y, out=own.share)
-            step.layer.backward(x, step.y, own.share, step.dx, step.own)
+            run(np.multiply, dy, other.y, own.share)
+            run(step.layer.backward, x, step.y, own.share, step.dx, step.own)
         if own.needs_dx:
-            _add(own.parts[0].dx, own.parts[1].dx, dx, own)
+            own.team.elementwise(primitives.add, (own.parts[0].dx, own.parts[1].dx, dx))
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return onnx.Mul(*(onnx.layer(step, x) for step in own.parts))
@@ -141,7 +148,3 @@ def _shrinking(length: int, outputs: int) -> tuple[int, int]:
     if -(-length // stride) == outputs:
         return 1, stride
     return length - (outputs - 1) * (length // outputs), length // outputs
-
-
-def _add(a: Array, b: Array, result: Array, own: Own) -> None:
-    own.team.split(len(a), lambda _, rows: np.add(a[rows], b[rows], out=result[rows]))

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from nntrain import primitives
 from nntrain.errors import spell_shape
 from nntrain.kernels import Array, Shape, kernel
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.layers.initializers import INIT_HELP, InitName, weights
 from nntrain.options import option
+from nntrain.tape import kernels_only
 
 
 class Dense(Layer):
@@ -26,15 +28,18 @@ class Dense(Layer):
         if self.units is None:
             raise ValueError("needs units: only the last dense can leave them to the data.")
         params = {"weight": weights((*shape, self.units), self.init), "bias": Param((self.units,))}
-        return Plan((self.units,), params, products=shape[0] * self.units)
+        sums = {"bias_sums": (self.units,)}
+        return Plan((self.units,), params, per_thread=sums, products=shape[0] * self.units)
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         own.team.matmul(x, own.weight, y)
-        add_bias(y, own.bias, False)
+        _add_bias(y, own, relu=False)
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """db = sum(dy) over rows, dW = x' dy, dx = dy W'."""
-        sum_rows(dy, own.grad.bias)
+        _bias_gradient(y, dy, own, relu=False)
         _backward_products(x, dy, dx, own)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
@@ -58,28 +63,25 @@ class ScaledDense(Dense):
         params = {**plan.params, "s": Param(shape)}
         return replace(plan, params=params, workspace={"scaled": params["weight"].shape})
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         # Scaling W, and not x, spares the first layer a product for dx.
-        np.multiply(own.weight, self._gains(own), out=own.scaled)
+        _scale_weights(own.weight, own.s, self.speed, own.scaled)
         own.team.matmul(x, own.scaled, y)
-        add_bias(y, own.bias, False)
+        _add_bias(y, own, relu=False)
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """With D = x' dy: dW = g D, ds = speed sum(W D) over units, dx = dy (g W)'."""
-        sum_rows(dy, own.grad.bias)
+        _bias_gradient(y, dy, own, relu=False)
         own.team.matmul(x.T, dy, own.grad.weight)
-        np.vecdot(own.weight, own.grad.weight, out=own.grad.s)
-        own.grad.s *= self.speed
-        own.grad.weight *= self._gains(own)
+        _share_gradient(own.weight, own.s, self.speed, own.grad.weight, own.grad.s)
         if own.needs_dx:
             own.team.matmul(dy, own.scaled.T, dx)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        return onnx.Gemm(x, own.weight * self._gains(own), own.bias)
-
-    def _gains(self, own: Own) -> Array:
-        gains: Array = 1 + self.speed * own.s[:, None]
-        return gains
+        _scale_weights(own.weight, own.s, self.speed, own.scaled)
+        return onnx.Gemm(x, own.scaled, own.bias)
 
 
 class DenseReLU(Dense):
@@ -91,13 +93,34 @@ class DenseReLU(Dense):
         plan = super().plan(shape)
         return replace(plan, scratch={"dz": plan.shape})
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         own.team.matmul(x, own.weight, y)
-        add_bias(y, own.bias, True)
+        _add_bias(y, own, relu=True)
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        gate_and_sum_rows(y, dy, own.dz, own.grad.bias)
+        _bias_gradient(y, dy, own, relu=True)
         _backward_products(x, own.dz, dx, own)
+
+
+def _add_bias(y: Array, own: Own, relu: bool) -> None:
+    own.team.split(len(y), lambda _, rows: add_bias(y[rows], own.bias, relu))
+
+
+def _bias_gradient(y: Array, dy: Array, own: Own, relu: bool) -> None:
+    """With relu, it also leaves in `own.dz` the part of dy that passes."""
+
+    def work(thread: int, rows: slice) -> None:
+        primitives.clear(sums := own.bias_sums[thread])
+        if relu:
+            gate_and_add_rows(y[rows], dy[rows], own.dz[rows], sums)
+        else:
+            primitives.add_rows(dy[rows], sums)
+
+    threads = own.team.split(len(dy), work)
+    primitives.clear(own.grad.bias)
+    primitives.add_rows(own.bias_sums[:threads], own.grad.bias)
 
 
 def _backward_products(x: Array, dz: Array, dx: Array, own: Own) -> None:
@@ -116,19 +139,27 @@ def add_bias(y: Array, bias: Array, relu: bool) -> None:
 
 
 @kernel
-def sum_rows(dy: Array, total: Array) -> None:
-    for unit in range(dy.shape[1]):
-        total[unit] = 0
-    for row in range(dy.shape[0]):
-        for unit in range(dy.shape[1]):
-            total[unit] += dy[row, unit]
+def _scale_weights(weight: Array, s: Array, speed: float, scaled: Array) -> None:
+    for row in range(weight.shape[0]):
+        gain = s.dtype.type(1 + speed * s[row])
+        for unit in range(weight.shape[1]):
+            scaled[row, unit] = gain * weight[row, unit]
 
 
 @kernel
-def gate_and_sum_rows(y: Array, dy: Array, dz: Array, total: Array) -> None:
+def _share_gradient(weight: Array, s: Array, speed: float, dweight: Array, ds: Array) -> None:
+    """`dweight` comes as the gradient of the scaled weights."""
+    for row in range(weight.shape[0]):
+        gain, total = s.dtype.type(1 + speed * s[row]), s.dtype.type(0)
+        for unit in range(weight.shape[1]):
+            total += weight[row, unit] * dweight[row, unit]
+            dweight[row, unit] *= gain
+        ds[row] = speed * total
+
+
+@kernel
+def gate_and_add_rows(y: Array, dy: Array, dz: Array, total: Array) -> None:
     zero = y.dtype.type(0)
-    for unit in range(y.shape[1]):
-        total[unit] = 0
     for row in range(y.shape[0]):
         for unit in range(y.shape[1]):
             upstream = dy[row, unit]

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from nntrain import primitives
 from nntrain.kernels import Array, Shape, kernel
-from nntrain.layers.base import Graph, Layer, Own
+from nntrain.layers.base import Graph, Layer, Own, Plan
 from nntrain.options import option
+from nntrain.tape import kernels_only
 
 
 class Dropout(Layer):
@@ -14,20 +16,29 @@ class Dropout(Layer):
 
     rate: float = option(0.5, "The share of elements to drop.", ge=0, lt=1)
 
+    def plan(self, shape: Shape) -> Plan:
+        return Plan(shape, workspace={"key": (2,)})  # Room for 64 bits.
+
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         if own.training:
-            own.key = own.rng.bit_generator.random_raw() >> 1
+            generator = own.rng.bit_generator.ctypes
+            _draw(generator.next_uint64, generator.state_address, own.key.view(np.uint64))
         self._apply(x, y, own)
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """dx is dy under the same mask and scale."""
         self._apply(dy, dx, own)
 
     def _apply(self, given: Array, result: Array, own: Own) -> None:
-        if own.training:
-            _drop(given.ravel(), result.ravel(), own.key, self.rate)
-        else:
-            np.copyto(result, given)
+        if not own.training:
+            own.team.elementwise(primitives.copy, (given, result))
+            return
+        given, result, key = given.ravel(), result.ravel(), own.key.view(np.uint64)
+        own.team.split(
+            len(given), lambda _, part: _drop(given[part], result[part], part.start, key, self.rate)
+        )
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return x
@@ -38,10 +49,15 @@ class Dropout(Layer):
 
 
 @kernel
-def _drop(given: Array, result: Array, key: int, rate: float) -> None:
+def _draw(next_bits: Any, state: Any, key: Array) -> None:
+    key[0] = next_bits(state) >> np.uint64(1)
+
+
+@kernel
+def _drop(given: Array, result: Array, start: int, key: Array, rate: float) -> None:
     """Hash each position with the key. Unlike a generator's stream, that vectorises."""
     word = np.uint32
-    offset, salt = word(key), word(key >> 32)
+    offset, salt = word(word(key[0]) + word(start)), word(key[0] >> np.uint64(32))
     threshold = word(rate * 2.0**32)
     scale, zero = given.dtype.type(1 / (1 - rate)), given.dtype.type(0)
     for i in range(len(given)):

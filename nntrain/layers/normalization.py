@@ -8,6 +8,7 @@ import numpy as np
 from nntrain.kernels import Array, Shape, kernel
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.options import option
+from nntrain.tape import kernels_only
 
 _EPS_HELP = "Added to the variance, so that nothing is divided by zero."
 
@@ -36,6 +37,7 @@ class BatchNorm(Layer):
             per_thread={"sums": (2, line)},
         )
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         count = x.size // x.shape[-1]
         x, y = _lines(x, own), _lines(y, own)
@@ -47,13 +49,13 @@ class BatchNorm(Layer):
             _batch_moments(own.sums[:threads], x[0], len(x), len(own.mean), own.terms)
             _update_running(own.terms, count, self.momentum, own.mean, own.variance, own.seen)
         else:
-            terms = own.terms.reshape(4, -1, len(own.mean))
-            terms[_MEAN], terms[_VARIANCE] = own.mean, own.variance
+            _running_moments(own.mean, own.variance, own.terms)
         _set_gain(own.terms, own.scale, own.shift, self.eps)
         own.team.split(
             len(x), lambda _, share: _normalize(x[share], y[share], own.terms, self.relu)
         )
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """With n = (x - mean) / deviation: dshift = sum(dy), dscale = sum(dy n), and
         dx = scale (dy - mean(dy) - n mean(dy n)) / deviation, where the two means come from the
@@ -166,6 +168,14 @@ def _batch_moments(sums: Array, origin: Array, lines: int, channels: int, terms:
         for i in range(channel, width, channels):
             terms[_MEAN, i] = origin[channel] + total / count
             terms[_VARIANCE, i] = 0 if variance < 0 else variance
+
+
+@kernel
+def _running_moments(mean: Array, variance: Array, terms: Array) -> None:
+    for first in range(0, terms.shape[1], len(mean)):
+        for channel in range(len(mean)):
+            terms[_MEAN, first + channel] = mean[channel]
+            terms[_VARIANCE, first + channel] = variance[channel]
 
 
 @kernel

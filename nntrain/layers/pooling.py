@@ -6,11 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
+from nntrain import primitives
 from nntrain.errors import spell_shape
 from nntrain.kernels import Array, Shape, kernel
 from nntrain.layers.base import Graph, Layer, Own, Plan
 from nntrain.layers.window import PADDING_HELP, Axis, Padding, Window, export_window
 from nntrain.options import Size, option
+from nntrain.tape import kernels_only
 
 _SIZE_HELP = "The window."
 _STRIDE_HELP = "The step between windows. By default their size, so that they do not overlap."
@@ -43,11 +45,13 @@ class MaxPool2d(_Pool):
         plan = super().plan(shape)
         return Plan(plan.shape, scratch={"winner": plan.shape}, facts=plan.facts)
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         own.team.split(
             len(x), lambda _, rows: max_pool(x[rows], y[rows], own.winner[rows], own.window)
         )
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """Each dy goes to the x that won its window; in a tie, to the first."""
         own.team.split(
@@ -73,11 +77,13 @@ class AvgPool2d(_Pool):
     Padding is left out of the mean.
     """
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         own.team.split(
             len(x), lambda _, rows: _average(False, x[rows].ravel(), y[rows].ravel(), *own.window)
         )
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """Each dy is shared evenly over its window."""
         own.team.split(
@@ -105,18 +111,21 @@ class GlobalAvgPool(Layer):
             raise ValueError(
                 f"needs an image or a sequence, but gets {spell_shape(shape)}. Remove it."
             )
-        return Plan(shape[-1:], workspace={"shares": (math.prod(shape[:-1]),)})
+        return Plan(shape[-1:], facts={"positions": math.prod(shape[:-1])})
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        own.shares.fill(1 / len(own.shares))
-        np.matmul(own.shares, x.reshape(len(x), -1, y.shape[1]), out=y)
+        x = x.reshape(len(x), own.positions, -1)
+        own.team.split(len(x), lambda _, rows: _channel_means(x[rows], y[rows]))
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """dx = dy / positions."""
-        dx.reshape(len(x), -1, y.shape[1])[...] = dy[:, None] / len(own.shares)
+        dx = dx.reshape(len(x), own.positions, -1)
+        own.team.split(len(x), lambda _, rows: _spread_evenly(dy[rows], dx[rows]))
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        flat = onnx.Reshape(x, [-1, len(own.shares), *own.output_shape])
+        flat = onnx.Reshape(x, [-1, own.positions, *own.output_shape])
         return onnx.ReduceMean(flat, [1], keepdims=0)
 
     @classmethod
@@ -241,3 +250,21 @@ def _average(
                     else:
                         for c in range(np.uint64(channels)):
                             small[to + c] += share * large[at + c]
+
+
+@kernel
+def _channel_means(x: Array, y: Array) -> None:
+    for row in range(len(x)):
+        primitives.clear(y[row])
+        primitives.add_rows(x[row], y[row])
+        for c in range(x.shape[2]):
+            y[row, c] /= x.shape[1]
+
+
+@kernel
+def _spread_evenly(dy: Array, dx: Array) -> None:
+    share = dy.dtype.type(1 / dx.shape[1])
+    for row in range(len(dx)):
+        for position in range(dx.shape[1]):
+            for c in range(dx.shape[2]):
+                dx[row, position, c] = share * dy[row, c]

@@ -6,6 +6,7 @@ from nntrain.errors import SettingError
 from nntrain.kernels import Array, Shape
 from nntrain.layers.base import Graph, Layer, Own, Part, Plan, Stack
 from nntrain.options import option
+from nntrain.tape import kernels_only, run
 
 
 class Sequence(Layer):
@@ -23,23 +24,25 @@ class Sequence(Layer):
     def order(self) -> list[int]:
         return list(range(len(self.layers)))
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         for layer, inner, output, _ in own.parts[:-1]:
-            layer.forward(x, output, inner)
+            run(layer.forward, x, output, inner)
             x = output
         last = own.parts[-1]
-        last.layer.forward(x, y, last.own)
+        run(last.layer.forward, x, y, last.own)
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         steps = own.parts
         for index in range(len(steps) - 1, 0, -1):
             layer, inner, _, gradient = steps[index]
             given = steps[index - 1].y
-            layer.backward(given, y, dy, gradient, inner)
+            run(layer.backward, given, y, dy, gradient, inner)
             if not inner.needs_dx:
                 return
             y, dy = given, gradient
-        steps[0].layer.backward(x, y, dy, dx, steps[0].own)
+        run(steps[0].layer.backward, x, y, dy, dx, steps[0].own)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         for step in own.parts:

@@ -3,10 +3,12 @@
 import math
 from typing import Any
 
+from nntrain import primitives
 from nntrain.errors import spell_shape
 from nntrain.kernels import Array, Shape
 from nntrain.layers.base import Graph, Layer, Own, Plan
 from nntrain.options import option
+from nntrain.tape import kernels_only
 
 
 class Flatten(Layer):
@@ -15,11 +17,13 @@ class Flatten(Layer):
     def plan(self, shape: Shape) -> Plan:
         return Plan((math.prod(shape),))
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        y[...] = x.reshape(y.shape)
+        own.team.elementwise(primitives.copy, (x, y))
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        dx[...] = dy.reshape(dx.shape)
+        own.team.elementwise(primitives.copy, (dy, dx))
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return onnx.Reshape(x, [-1, *own.output_shape])

@@ -15,11 +15,11 @@ from nntrain.data.options import Source
 from nntrain.data.splits import Fold
 from nntrain.errors import InputError
 from nntrain.kernels import Array
+from nntrain.machine import single_threaded_blas
 from nntrain.metrics import Metrics, class_metrics, number_metrics, softmax
 from nntrain.network import Network
 from nntrain.network.head import Head
 from nntrain.options import Options
-from nntrain.threads import single_threaded_blas
 
 
 @dataclass(frozen=True)

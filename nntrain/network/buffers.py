@@ -10,11 +10,10 @@ from nntrain.errors import InputError
 from nntrain.kernels import Array, Shape
 from nntrain.layers.base import Layer, Own, Part, Step
 from nntrain.network.arena import Arena, aligned
-from nntrain.threads import PRODUCTS_IN_A_SHARE, PRODUCTS_WORTH_WAKING, Team
+from nntrain.tape import Repeated
+from nntrain.team import PRODUCTS_PER_VALUE, Team
 
 _BATCHES_KEPT = 16
-_PRODUCTS_PER_VALUE = 24
-"""What moving a value through memory costs, in multiply-adds."""
 
 
 @dataclass
@@ -28,25 +27,23 @@ class Batch:
     dy: Array
     dx: Array
 
-    def forward(self) -> None:
-        self.layer.forward(self.x, self.y, self.own)
-
-    def backward(self) -> None:
-        self.layer.backward(self.x, self.y, self.dy, self.dx, self.own)
+    def __post_init__(self) -> None:
+        self.forward = Repeated(self.layer.forward, self.x, self.y, self.own)
+        self.backward = Repeated(self.layer.backward, self.x, self.y, self.dy, self.dx, self.own)
 
 
 class Buffers:
     """Room for up to `capacity` rows."""
 
     def __init__(
-        self, root: Part, arena: Arena, rng: "np.random.Generator", team: Team, capacity: int
+        self, root: Part, arena: Arena, rng: "np.random.Generator", threads: int, capacity: int
     ) -> None:
-        self.root, self.arena, self.rng, self.team = root, arena, rng, team
+        self.root, self.arena, self.rng, self.threads = root, arena, rng, threads
         self.capacity = capacity
         self._batches: dict[tuple[int, bool, bool], Batch] = {}
         self.arrays = {
             key: aligned((size,), arena.values.dtype)
-            for key, size in buffer_sizes(root, capacity, team.size).items()
+            for key, size in buffer_sizes(root, capacity, threads).items()
         }
 
     def batch(self, rows: int, training: bool, needs_dx: bool = False) -> Batch:
@@ -60,16 +57,14 @@ class Buffers:
         def view(key: str, shape: Shape) -> Array:
             return self.arrays[key][: math.prod(shape)].reshape(shape)
 
-        least = PRODUCTS_WORTH_WAKING if self.team.size > 1 else 2 * PRODUCTS_IN_A_SHARE
-
         def own_of(name: str, part: Part, training: bool, needs_dx: bool) -> Own:
             training = training and not part.layer.frozen
-            work = max(part.plan.products, _PRODUCTS_PER_VALUE * math.prod(part.input_shape))
-            team = self.team if rows * work >= least else Team()
+            work = max(part.plan.products, PRODUCTS_PER_VALUE * math.prod(part.input_shape))
+            team = Team(self.threads, rows * work)
             own = Own(training, needs_dx, part.plan.shape, self.rng, team, SimpleNamespace(), [])
             arrays = {
                 key: view(f"{name}/{key}", shape)
-                for key, shape in _scratch_shapes(part, rows, self.team.size).items()
+                for key, shape in _scratch_shapes(part, rows, self.threads).items()
             }
             for key in (*part.plan.params, *part.plan.state):
                 entry = self.arena.entries[f"{name}.{key}"]

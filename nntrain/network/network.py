@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from nntrain.errors import InputError, spell_shape
 from nntrain.kernels import Array, Shape
 from nntrain.layers import Layer
+from nntrain.machine import available_cores, single_threaded_blas
 from nntrain.network import planning
 from nntrain.network.arena import Arena
 from nntrain.network.buffers import Batch, Buffers
 from nntrain.network.fusion import fused
-from nntrain.threads import PRODUCTS_WORTH_WAKING, Team, available_cores, single_threaded_blas
+from nntrain.team import PRODUCTS_WORTH_WAKING, Team
 
 
 class Network:
@@ -55,8 +56,7 @@ class Network:
         self.arena.initialize(self.rng)
         self.copy, self.fuse = copy, fuse
         self.cores = threads or available_cores()
-        self.team = Team(self.cores, planning.splits_batch(plan))
-        self.buffers = Buffers(self.root, self.arena, self.rng, self.team, capacity=0)
+        self.buffers = Buffers(self.root, self.arena, self.rng, self.cores, capacity=0)
         self._spares: list[Buffers] = []
         self._scoring_rows = planning.scoring_rows(plan)
         self._products = sum(part.plan.products for _, part, _ in plan.walk())
@@ -136,7 +136,7 @@ class Network:
     def batch(self, rows: int, training: bool, needs_dx: bool = False) -> Batch:
         """The fast path: buffers to fill in place. All batches share the same memory."""
         if rows > self.buffers.capacity:
-            self.buffers = Buffers(self.root, self.arena, self.rng, self.team, rows)
+            self.buffers = Buffers(self.root, self.arena, self.rng, self.cores, rows)
         return self.buffers.batch(rows, training, needs_dx)
 
     def infer(self, count: int, fill: Callable[[slice, Array], None]) -> Array:
@@ -150,7 +150,7 @@ class Network:
         result = np.empty((count, *self.output_shape), self.dtype, order="F")
         threads = min(self.cores, len(starts) // 2, count * self._products // PRODUCTS_WORTH_WAKING)
         while len(self._spares) < threads:
-            self._spares.append(Buffers(self.root, self.arena, self.rng, Team(), step))
+            self._spares.append(Buffers(self.root, self.arena, self.rng, 1, step))
 
         def work(thread: int, share: slice) -> None:
             for start in starts[share]:

@@ -8,8 +8,8 @@ from nntrain.kernels import Shape
 from nntrain.layers import Layer
 from nntrain.layers.base import Part
 from nntrain.layers.sequence import plan_branch
+from nntrain.machine import memory_limit
 from nntrain.network.buffers import buffer_sizes
-from nntrain.threads import memory_limit
 
 MAX_LAYERS = 2_000
 
@@ -39,10 +39,6 @@ def require_memory(needed: int, root: Part, rows: int) -> None:
         f"of memory, and this machine has {spell_bytes(limit)}. Use smaller layers or batches.",
         ("model", int(largest.name)),
     )
-
-
-def splits_batch(root: Part) -> bool:
-    return any(part.layer.splits_batch for _, part, _ in root.walk())
 
 
 def scoring_rows(root: Part) -> int:

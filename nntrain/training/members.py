@@ -23,8 +23,7 @@ def train_member(
     """Returns where the member got to, and what went wrong if it diverged."""
     if start is not None and start.position.finished:
         return start, None
-    # With folds each member has one thread, so the model is the same on any number of cores.
-    trainer = Trainer(experiment, fold, threads if len(experiment.folds) == 1 else 1, start)
+    trainer = Trainer(experiment, fold, threads, start)
     try:
         return trainer.run(supervisor), None
     except DivergedError as failure:

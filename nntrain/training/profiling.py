@@ -12,8 +12,9 @@ import numpy as np
 
 from nntrain.experiment import Experiment
 from nntrain.layers.base import Own, Part
+from nntrain.machine import single_threaded_blas
 from nntrain.network.planning import plan_stack
-from nntrain.threads import single_threaded_blas
+from nntrain.tape import kernels_only, run
 from nntrain.training.trainer import Trainer
 
 _SECONDS = 1.0
@@ -32,21 +33,20 @@ class Timing:
 
 def profile_step(experiment: Experiment, threads: int) -> list[Timing]:
     """Median seconds, on the fused layers that training runs. A block includes what it holds."""
-    trainer = Trainer(experiment, 0, threads if len(experiment.folds) == 1 else 1)
-    network, data, rng = trainer.network, experiment.data.train, np.random.default_rng(0)
-    size = trainer.bounds[0][1]
-    batch, losses = network.batch(size, training=True), np.empty(size, np.float32)
-    samples: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+    trainer = Trainer(experiment, 0, threads)
+    network, steps = trainer.network, trainer.steps_of(trainer.bounds[0][1])
+    marks: dict[tuple[str, str, str], list[float]] = defaultdict(list)
 
-    def timed(
-        name: str, what: str, direction: str, work: Callable[..., Any]
-    ) -> Callable[..., None]:
-        def run(*arguments: Any) -> None:
-            began = perf_counter()
-            work(*arguments)
-            samples[name, what, direction].append(perf_counter() - began)
+    def timed(name: str, what: str, way: str, work: Callable[..., Any]) -> Callable[..., None]:
+        own = marks[name, what, way]
 
-        return run
+        @kernels_only
+        def between_marks(*arguments: Any) -> None:
+            run(lambda: own.append(perf_counter()))
+            run(work, *arguments)
+            run(lambda: own.append(perf_counter()))
+
+        return between_marks
 
     def instrument(own: Own, block: Part, written: Part, prefix: str) -> None:
         names = [part.name for part in written.plan.parts]
@@ -56,7 +56,6 @@ def profile_step(experiment: Experiment, threads: int) -> list[Timing]:
         ):
             merged, step = written.plan.parts[starts[index] : stop], own.parts[index]
             label = prefix + part.name, " + ".join(one.layer.type_name() for one in merged)
-            samples[*label, "forward"], samples[*label, "backward"] = [], []
             passes: Any = SimpleNamespace(
                 forward=timed(*label, "forward", step.layer.forward),
                 backward=timed(*label, "backward", step.layer.backward),
@@ -64,27 +63,23 @@ def profile_step(experiment: Experiment, threads: int) -> list[Timing]:
             own.parts[index] = step._replace(layer=passes)
             instrument(step.own, part, merged[0], f"{label[0]}.")
 
-    samples["", "inputs", "forward"] = []
-    instrument(batch.own, network.root, plan_stack(network.layers, network.input_shape), "")
-    fill = timed("", "inputs", "forward", trainer.fill)
-    loss = timed("", experiment.head.loss.type_name(), "forward", experiment.head.loss.mean)
-    optimizer = experiment.config.optimizer
-    update = timed("", optimizer.type_name(), "backward", optimizer.step)
-    steps, deadline = 0, np.inf
-    with single_threaded_blas(), np.errstate(all="ignore"):
-        while (steps := steps + 1) <= _FEWEST_STEPS or perf_counter() < deadline:
-            rows = rng.choice(trainer.rows.train, size)
-            fill(rows, batch)
-            batch.forward()
-            loss(
-                batch.y, trainer.targets(data.y[rows]), np.ones(size, np.float32), losses, batch.dy
-            )
-            batch.backward()
-            update(trainer.slots, steps, 0.01)
-            deadline = min(
-                deadline, perf_counter() + _SECONDS
-            )  # From after the kernels have loaded.
+    def time_stage(stage: str, what: str, way: str) -> None:
+        steps.stages[stage] = timed("", what, way, kernels_only(steps.stages[stage]))
 
+    time_stage("inputs", "inputs", "forward")
+    instrument(steps.batch.own, network.root, plan_stack(network.layers, network.input_shape), "")
+    time_stage("loss", experiment.head.loss.type_name(), "forward")
+    time_stage("update", experiment.config.optimizer.type_name(), "backward")
+    rng, number, deadline = np.random.default_rng(0), 1, np.inf
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        while number <= _FEWEST_STEPS or perf_counter() < deadline:
+            count = min(1 + number // 8, steps.capacity)
+            clocks = np.column_stack([number + np.arange(count), np.ones(count)])
+            trainer.take(steps, rng.choice(trainer.rows.train, count * steps.size), clocks)
+            number += count
+            deadline = min(deadline, perf_counter() + _SECONDS)  # From when kernels have loaded.
+
+    samples = defaultdict(list, {key: list(np.diff(own)[::2]) for key, own in marks.items()})
     labels = dict.fromkeys(key[:2] for key in samples)
     times = {
         label: [median(samples[*label, way] or [0.0]) for way in ("forward", "backward")]

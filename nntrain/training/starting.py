@@ -13,9 +13,9 @@ from nntrain.errors import InputError, notices
 from nntrain.experiment import Experiment, prepare
 from nntrain.files import locked, write_text
 from nntrain.jobs import cluster
+from nntrain.machine import available_cores
 from nntrain.plugins import Plugins, select_plugins, shipped
 from nntrain.runs import Run
-from nntrain.threads import available_cores
 from nntrain.training.audition import prepare_to_train
 from nntrain.training.session import Outcome, Remote, Session
 from nntrain.training.trainer import Observer

@@ -12,16 +12,20 @@ from nntrain.data.splits import shuffled
 from nntrain.errors import JobError
 from nntrain.experiment import Experiment
 from nntrain.kernels import Array
+from nntrain.machine import single_threaded_blas
 from nntrain.metrics import HIGHER_IS_BETTER
 from nntrain.network.buffers import Batch
 from nntrain.optimizers import Slots
 from nntrain.runs import Record, Run
+from nntrain.tape import kernels_only, run
+from nntrain.team import PRODUCTS_PER_VALUE, Team
 from nntrain.tensorfile import prefixed, under
-from nntrain.threads import single_threaded_blas
 from nntrain.training.average import MovingAverage
+from nntrain.training.steps import Steps
 
 _POLL_SECONDS = 0.1
-_TARGETS_AHEAD = 1 << 20
+_UNEVEN_BATCHES = 2
+"""Only an epoch's last ones can differ in size."""
 _SETTLING_STEPS = 50
 """In epochs with fewer steps, running statistics lag the weights, and are measured afresh."""
 _SETTLING_BATCHES = 16
@@ -63,7 +67,8 @@ class Trainer:
         self.experiment, self.fold = experiment, fold
         self.options = experiment.config.training
         self.rows = experiment.folds[fold]
-        self.member = experiment.member(fold, threads)
+        # With folds each member has one thread, so the model is the same on any number of cores.
+        self.member = experiment.member(fold, threads if len(experiment.folds) == 1 else 1)
         self.model = experiment.model([self.member])
         self.network, self.arena = self.member.network, self.member.network.arena
         self.bounds = batch_bounds(len(self.rows.train), self.options.batch_size)
@@ -71,14 +76,16 @@ class Trainer:
         self.mean_weight = 1.0
         if (data := experiment.data.train).weights is not None:
             self.mean_weight = float(self._weights(data, self.rows.train, 1.0).mean(dtype=float))
-        self.augment = self.options.augment if self.options.augment.is_active() else None
+        self._steps: dict[int, Steps] = {}
+        self._stretch = 1
 
         arena, optimizer = self.arena, experiment.config.optimizer
         weights = arena.values[: arena.trained]
         moments = {name: np.zeros_like(weights) for name in optimizer.moments}
         gradients = arena.gradients[: arena.trained]
+        starts = tuple(e.start for e in arena.entries.values() if e.start < arena.decayed)
         self.slots = Slots(
-            weights, gradients, tuple(moments.values()), arena.decayed, self.network.team
+            weights, gradients, tuple(moments.values()), arena.decayed, self.network.cores, starts
         )
         self.average = MovingAverage(weights, self.options.average * len(self.bounds))
         self.best = np.zeros_like(arena.values)
@@ -122,10 +129,29 @@ class Trainer:
             tensors |= prefixed(name, self.arena.named(self.arrays[name].copy()))
         return Snapshot(position, tensors)
 
-    def fill(self, rows: Array, batch: Batch) -> None:
-        self.member.encoder.fill(self.experiment.data.train.x, rows, batch.x, True)
-        if self.augment is not None:
-            self.augment.apply(batch.x, self.experiment.image_shape, self.network.rng)
+    def steps_of(self, size: int) -> Steps:
+        if size not in self._steps:
+            batch = self.network.batch(size, training=True)
+            self._steps[size] = Steps(batch, self._fill, self.experiment.head.loss, self._update)
+        return self._steps[size]
+
+    def take(self, steps: Steps, rows: Array, clocks: Array) -> list[float]:
+        data = self.experiment.data.train
+        weights = self._weights(data, rows, self.mean_weight)
+        return steps.take(rows, self._targets(data.y[rows]), weights, clocks)
+
+    @kernels_only
+    def _fill(self, rows: Array, x: Array) -> None:
+        encode, data = self.member.encoder.fill, self.experiment.data.train.x
+        team = Team(self.network.cores, PRODUCTS_PER_VALUE * x.size)
+        team.split(len(rows), lambda _, share: run(encode, data, rows[share], x[share], True))
+        if self.options.augment.is_active():
+            run(self.options.augment.apply, x, self.experiment.image_shape, self.network.rng)
+
+    @kernels_only
+    def _update(self, clock: Array) -> None:
+        self.experiment.config.optimizer.step(self.slots, clock)
+        self.average.update(clock)
 
     def _train_epoch(self, supervisor: Supervisor) -> bool:
         """False if it was stopped part of the way through."""
@@ -135,36 +161,14 @@ class Trainer:
         rng = np.random.default_rng([self.options.seed, 2, self.fold, epoch])
         order = shuffled(self.rows.train, rng, data.x, config.data.memory_mb)
         losses = [line.get("validation_loss", line["train_loss"]) for line in self.history]
-        steps = len(self.bounds)
-        factors = config.schedule.factors(losses, steps, self.options.epochs).tolist()
-        mean_loss, update, slots = self.experiment.head.loss.mean, config.optimizer.step, self.slots
-        reported, size, ahead = self.bounds[self.step][0], 0, slice(0, 0)
-        for start, stop in self.bounds[self.step :]:
-            if stop - start != size:
-                size = stop - start
-                batch, row_losses = self.network.batch(size, True), np.empty(size, np.float32)
-            if stop > ahead.stop:  # Targets are made for many steps at once, but never for all.
-                ahead = slice(start, stop + _TARGETS_AHEAD // batch.y.shape[1])
-                rows = order[ahead].astype(np.intp)
-                targets, weights = (
-                    self.targets(data.y[rows]),
-                    self._weights(data, rows, self.mean_weight),
-                )
-            now_due = slice(start - ahead.start, stop - ahead.start)
-            self.fill(rows[now_due], batch)
-            batch.forward()
-            loss = mean_loss(batch.y, targets[now_due], weights[now_due], row_losses, batch.dy)
-            if not math.isfinite(loss):
-                raise self._divergence(f"the loss became {loss}", batch)
-            batch.backward()
-            number = epoch * steps + self.step + 1
-            update(slots, number, factors[self.step])
-            if number % self.average.every == 0:
-                self.average.update(number)
-            self.loss_sum += loss * size
-            self.step += 1
-            if (now := perf_counter()) - polled > _POLL_SECONDS and self.step < steps:
-                supervisor.advanced(self.fold, epoch + self.step / steps, stop - reported)
+        total = len(self.bounds)
+        factors = config.schedule.factors(losses, total, self.options.epochs)
+        clocks = np.column_stack([epoch * total + 1 + np.arange(total), factors])
+        reported = self.bounds[self.step][0]
+        while self.step < total:
+            stop = self._train_stretch(order, clocks)
+            if (now := perf_counter()) - polled > _POLL_SECONDS and self.step < total:
+                supervisor.advanced(self.fold, epoch + self.step / total, stop - reported)
                 polled, reported, self.seconds = now, stop, now - began
                 if supervisor.stopping:
                     return False
@@ -175,7 +179,7 @@ class Trainer:
         if len(self.experiment.folds) > 1:
             record["member"] = self.fold
         record |= {"seconds": 0, "train_loss": self.loss_sum / len(order)}
-        record["lr"] = config.optimizer.lr * factors[-1]
+        record["lr"] = config.optimizer.lr * float(factors[-1])
         self._validate(record, order)
         record["seconds"] = perf_counter() - began
         self.history.append(record)
@@ -186,6 +190,24 @@ class Trainer:
         if not self.finished and supervisor.wants_snapshot(self.fold):
             supervisor.keep(self.fold, self.snapshot())
         return True
+
+    def _train_stretch(self, order: Array, clocks: Array) -> int:
+        """Take steps until about the next poll, and return the rows done. How the steps fall into
+        stretches changes no result.
+        """
+        began, (start, stop) = perf_counter(), self.bounds[self.step]
+        steps = self.steps_of(stop - start)
+        even = len(self.bounds) - _UNEVEN_BATCHES - self.step
+        count = max(1, min(self._stretch, steps.capacity, even))
+        stop = start + count * steps.size
+        rows = order[start:stop].astype(np.intp)
+        for loss in self.take(steps, rows, clocks[self.step : self.step + count]):
+            if not math.isfinite(loss):
+                raise self._divergence(f"the loss became {loss}", steps.batch)
+            self.loss_sum += loss * steps.size
+            self.step += 1
+        self._stretch = int(count * _POLL_SECONDS / max(perf_counter() - began, 1e-6))
+        return stop
 
     def _validate(self, record: Record, order: Array) -> None:
         """Score the weights that would be kept, and keep them if they are the best so far."""
@@ -221,7 +243,7 @@ class Trainer:
         outputs = self.member.outputs(data.x, rows)
         loss = self.experiment.head.loss.mean(
             np.ascontiguousarray(outputs),
-            self.targets(data.y[rows]),
+            self._targets(data.y[rows]),
             self._weights(data, rows),
             np.empty(len(rows), np.float32),
             np.empty_like(outputs, order="C"),
@@ -240,7 +262,7 @@ class Trainer:
 
         return not len(self.rows.validation) or badness(record) < badness(best)
 
-    def targets(self, y: Array) -> Array:
+    def _targets(self, y: Array) -> Array:
         """`y` as the loss takes it."""
         if y.ndim == 2:
             return np.asarray((y - self.member.offset) / self.member.scale, np.float32)

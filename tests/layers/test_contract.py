@@ -7,6 +7,7 @@ import nntrain
 from nntrain import Network
 from nntrain.gradcheck import check_layer
 from nntrain.layers import Layer
+from nntrain.tape import Tape
 from support import fit, run_exported
 
 EXAMPLES = [
@@ -47,6 +48,35 @@ def test_float32_follows_float64(layer, shape):
     y = double.forward(x, training=True)
     np.testing.assert_allclose(single.forward(x, training=True), y, atol=1e-4)
     np.testing.assert_allclose(single.backward(y), double.backward(y), atol=1e-3)
+
+
+@every_layer
+@pytest.mark.parametrize("training", [False, True])
+def test_a_tape_gives_what_python_gives(monkeypatch, layer, shape, training):
+    monkeypatch.setattr("nntrain.team.PRODUCTS_IN_A_SHARE", 1)
+    nets = [Network(layer, shape, threads=3) for _ in range(2)]
+    direct, played = (net.batch(7, training, needs_dx=True) for net in nets)
+    tape = Tape(lambda: (played.forward(), played.backward()))
+    for x in inputs(layer, shape, 21).reshape(3, 7, *shape):
+        direct.x[...] = played.x[...] = x
+        direct.dy[...] = played.dy[...] = np.resize(x, direct.dy.shape)
+        direct.forward(), direct.backward()
+        tape.play()
+        np.testing.assert_array_equal(played.y, direct.y)
+        np.testing.assert_array_equal(played.dx, direct.dx)
+        np.testing.assert_array_equal(nets[1].arena.gradients, nets[0].arena.gradients)
+        np.testing.assert_array_equal(nets[1].arena.values, nets[0].arena.values)
+
+
+@every_layer
+def test_shares_give_what_one_thread_gives(monkeypatch, layer, shape):
+    monkeypatch.setattr("nntrain.team.PRODUCTS_IN_A_SHARE", 1)
+    x, results = inputs(layer, shape, 50), []
+    for threads in (1, 3):
+        net = Network(layer, shape, threads=threads)
+        y = net.forward(x, training=True)
+        results.append(np.concatenate([y, net.backward(y), net.arena.gradients], axis=None))
+    np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-3)
 
 
 @every_layer

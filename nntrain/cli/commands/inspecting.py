@@ -108,7 +108,7 @@ def profile(
     from nntrain.cli.terminal import show, show_json
     from nntrain.cli.views import describe_profile
     from nntrain.experiment import prepare
-    from nntrain.threads import available_cores
+    from nntrain.machine import available_cores
     from nntrain.training.profiling import profile_step
 
     experiment = prepare(document_from(source, settings), plugins_from(plugin))

@@ -84,7 +84,7 @@ def init(
     """Look at the data, and write a short config that trains well."""
     from nntrain.cli.progress import introduce
     from nntrain.files import shown, write_text
-    from nntrain.threads import available_cores
+    from nntrain.machine import available_cores
     from nntrain.training.audition import prepare_to_train
     from nntrain.training.drafting import draft_config
 
@@ -135,8 +135,8 @@ def tune(
     from nntrain.cli.leaderboard import describe_board, watching_study
     from nntrain.cli.terminal import show, show_json, text
     from nntrain.files import shown
+    from nntrain.machine import available_cores
     from nntrain.studies import Study
-    from nntrain.threads import available_cores
 
     study = Study(out or Path("studies", document.name))
     budget = tuning.Budget(trials, math.inf if minutes is None else 60 * minutes)

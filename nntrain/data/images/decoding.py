@@ -13,7 +13,7 @@ from nntrain.data.images.folders import HEIC_ENDINGS
 from nntrain.errors import InputError, import_extra, report_progress
 from nntrain.files import shown
 from nntrain.kernels import Array, Shape
-from nntrain.threads import available_cores
+from nntrain.machine import available_cores
 
 MAX_PIXELS = 250_000_000
 

@@ -7,7 +7,8 @@ import numpy as np
 from nntrain.data.tables.cells import CellReader
 from nntrain.data.tables.table import Chunk
 from nntrain.kernels import Array
-from nntrain.threads import Team, available_cores
+from nntrain.machine import available_cores
+from nntrain.team import Team
 
 _CELLS_PER_THREAD = 100_000
 

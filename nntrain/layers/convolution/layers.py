@@ -6,16 +6,18 @@ from typing import Any, ClassVar
 
 from pydantic import PositiveInt
 
-from nntrain.kernels import Array, Shape
+from nntrain.kernels import Array, Shape, kernel
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.layers.convolution.method import Method
 from nntrain.layers.convolution.patches import Depthwise, Patches
 from nntrain.layers.convolution.winograd import Winograd
-from nntrain.layers.dense import add_bias, gate_and_sum_rows, sum_rows
+from nntrain.layers.dense import add_bias, gate_and_add_rows
 from nntrain.layers.initializers import INIT_HELP, InitName, weights
 from nntrain.layers.pooling import MaxPool2d, max_pool, unpool
 from nntrain.layers.window import PADDING_HELP, Padding, Window, export_window
 from nntrain.options import Size, option
+from nntrain.primitives import add_rows, add_to, clear, copy
+from nntrain.tape import kernels_only
 
 _KERNEL_HELP = "The window."
 _STRIDE_HELP = "The step between windows."
@@ -27,7 +29,6 @@ class Conv2d(Layer):
     channels c; from (height, width, channels) to (height', width', filters).
     """
 
-    splits_batch = True
     axes: ClassVar[int] = 2
 
     filters: int = option(..., "Output channels.", gt=0)
@@ -73,18 +74,19 @@ class Conv2d(Layer):
             per_thread={
                 "z": (method.block * bool(pool), *method.outputs),
                 "passed": (method.block * relu, *output),
-                "bias_sums": (2, line),
-                "weight_sums": (2, *method.gradient_shape),
+                "bias_sums": (line,),
+                "weight_sums": method.gradient_shape,
                 **method.scratch(method.block),
             },
             facts={"method": method, "relu": relu, "pooling": pooling},
             products=math.prod(window.outputs) * math.prod(weight.shape),
         )
 
+    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         method = own.method
         x = x.reshape(-1, *method.window.inputs)
-        own.bias_line[...] = own.bias
+        _repeat(own.bias, own.bias_line)
         bias = own.bias_line.ravel()
         method.prepare(own, backward=False)
 
@@ -99,6 +101,7 @@ class Conv2d(Layer):
 
         own.team.split(len(x), work)
 
+    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """db = sum(dy), dW[p, q, c, f] = sum(x[i + p, j + q, c] dy[i, j, f]), and each dy[i, j, f]
         adds W[p, q, c, f] dy[i, j, f] to dx[i + p, j + q, c].
@@ -109,32 +112,28 @@ class Conv2d(Layer):
 
         def work(thread: int, share: slice) -> None:
             bias_sums, weight_sums = own.bias_sums[thread], own.weight_sums[thread]
+            clear(bias_sums)
+            clear(weight_sums.ravel())
             for block in _blocks(share, method.block):
-                slot = int(
-                    block.start > share.start
-                )  # The first block starts the totals in slot 0.
                 dz = dy[block]
                 if own.relu:
                     given, dz = dz.reshape(lines), own.passed[thread, : len(dz)]
-                    gate_and_sum_rows(
-                        y[block].reshape(lines), given, dz.reshape(lines), bias_sums[slot]
-                    )
+                    gate_and_add_rows(y[block].reshape(lines), given, dz.reshape(lines), bias_sums)
                 else:
-                    sum_rows(dz.reshape(lines), bias_sums[slot])
+                    add_rows(dz.reshape(lines), bias_sums)
                 if own.pooling:
                     pooled, dz = dz, own.z[thread, : len(dz)]
                     unpool(pooled, dz, own.winner[block], own.pooling)
                 dz = dz.reshape(-1, *method.outputs)
-                method.backward(x[block], dz, dx[block], weight_sums[slot], own, thread)
-                if slot:
-                    bias_sums[0] += bias_sums[1]
-                    weight_sums[0] += weight_sums[1]
+                method.backward(x[block], dz, dx[block], weight_sums, own, thread)
 
         threads = own.team.split(len(x), work)
-        own.bias_sums[:threads, 0].reshape(-1, self.filters).sum(axis=0, out=own.grad.bias)
-        for thread in range(1, threads):
-            own.weight_sums[0, 0] += own.weight_sums[thread, 0]
-        method.finish(own.weight_sums[0, 0], own)
+        clear(own.grad.bias)
+        add_rows(own.bias_sums[:threads].reshape(-1, self.filters), own.grad.bias)
+        total, *others = own.weight_sums[:threads].reshape(threads, -1)
+        for other in others:
+            own.team.elementwise(add_to, (other, total))
+        method.finish(total, own)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         rows, columns, _ = window = own.method.window
@@ -185,3 +184,10 @@ class Conv1d(Conv2d):
 
 def _blocks(share: slice, size: int) -> Iterator[slice]:
     return (slice(at, min(at + size, share.stop)) for at in range(share.start, share.stop, size))
+
+
+@kernel
+def _repeat(bias: Array, line: Array) -> None:
+    """Along a line of the image, which makes the loops that add it long."""
+    for pixel in range(len(line)):
+        copy(bias, line[pixel])

@@ -8,15 +8,17 @@ from functools import cached_property
 from nntrain.kernels import Array, Shape
 from nntrain.layers.base import Own
 from nntrain.layers.window import Window
+from nntrain.primitives import copy
 
-_BLOCK_VALUES = 1 << 19
+_BLOCK_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
 class Method(ABC):
     """Works on blocks of images small enough to stay in the cache, so its scratch is fixed.
 
-    x is (images, height, width, channels), and z is the output before the bias.
+    x is (images, height, width, channels), and z is the output before the bias. The passes must be
+    as `kernels_only` says.
     """
 
     window: Window
@@ -56,8 +58,8 @@ class Method(ABC):
     def backward(
         self, x: Array, dz: Array, dx: Array, gradient: Array, own: Own, thread: int
     ) -> None:
-        """Write this block's `gradient`, and its `dx` if that is needed."""
+        """Add this block's part to `gradient`, and write its `dx` if that is needed."""
 
     def finish(self, gradient: Array, own: Own) -> None:
         """Turn the sum of the blocks' gradients into `own.grad.weight`."""
-        own.grad.weight[...] = gradient.reshape(own.weight.shape)
+        copy(gradient, own.grad.weight.ravel())

@@ -1,4 +1,4 @@
-"""Convolution on padded images: by one matrix product (im2col), or directly if depthwise."""
+"""Convolution as its formula reads, on padded images."""
 
 from functools import cached_property
 
@@ -7,6 +7,8 @@ import numpy as np
 from nntrain.kernels import Array, Shape, kernel
 from nntrain.layers.base import Own
 from nntrain.layers.convolution.method import Method
+from nntrain.primitives import clear, copy
+from nntrain.products import multiply
 
 
 class _Padded(Method):
@@ -30,57 +32,67 @@ class _Padded(Method):
         rows, columns, channels = self.window
         i, j = np.ogrid[: rows.size, : columns.size]
         pixels = i * rows.dilation * self.scratch(1)["padded"][2] + j * columns.dilation
-        return np.asarray(pixels * channels, np.uint64)
+        return np.asarray(pixels * channels, np.uint64).ravel()
 
     def _pad(self, x: Array, own: Own, thread: int) -> Array:
         padded = own.padded[thread, : len(x)]
         if padded.shape == x.shape:
             return x.ravel()
-        _pad(x, padded, self.window.rows.before, self.window.columns.before)
+        clear(padded.ravel())
+        _move_inside(x, padded, self.window.rows.before, self.window.columns.before, True)
         return np.asarray(padded.ravel())
 
     def _crop(self, dx: Array, own: Own, thread: int) -> None:
-        top, left = self.window.rows.before, self.window.columns.before
-        dx[...] = own.padded[thread, : len(dx), top:, left:][:, : dx.shape[1], : dx.shape[2]]
+        padded = own.padded[thread, : len(dx)]
+        _move_inside(dx, padded, self.window.rows.before, self.window.columns.before, False)
 
 
 class Patches(_Padded):
-    """Each window is copied into a row of P. Then z = P W, dW = P' dz, and dP = dz W'."""
+    """With each window as a row of P: z = P W, dW = P' dz, and dP = dz W'. P is never formed."""
 
     def scratch(self, images: int) -> dict[str, Shape]:
         rows = images * self.outputs[0] * self.outputs[1]
-        return super().scratch(images) | {"patches": (rows, self.groups * self.gradient_shape[0])}
+        return super().scratch(images) | {"patches": (rows, self.gradient_shape[0])}
 
     @cached_property
-    def runs(self) -> tuple[Array, int]:
-        """Where a window's unbroken runs start, in the order of a row of P; and their length."""
-        columns, length = self.window.columns, self.window.channels // self.groups
-        if self.groups == 1 and columns.dilation == 1:
-            return self.taps[:, 0].copy(), columns.size * length
-        return np.add.outer(
-            np.arange(self.groups, dtype=np.uint64) * length, self.taps
-        ).ravel(), length
+    def firsts(self) -> Array:
+        """Each group's first channel."""
+        return np.arange(
+            0, self.window.channels, self.window.channels // self.groups, dtype=np.uint64
+        )
+
+    @cached_property
+    def columns(self) -> Array:
+        """Where the values of a row of P lie from its window's corner."""
+        channels = np.arange(self.window.channels // self.groups, dtype=np.uint64)
+        return np.add.outer(self.taps, channels).ravel()
 
     def forward(self, x: Array, z: Array, own: Own, thread: int) -> None:
-        patches = self._by_group(self._patches(x, own, thread))
-        np.matmul(patches, self._by_group(own.weight), self._by_group(z))
+        from nntrain.layers.convolution.gathered import product  # It needs Numba, a slow import.
+
+        places = self.firsts, self.corners[: len(x)].ravel(), self.columns
+        product(self._pad(x, own, thread), places, self._by_group(own.weight), self._by_group(z))
 
     def backward(
         self, x: Array, dz: Array, dx: Array, gradient: Array, own: Own, thread: int
     ) -> None:
-        patches, dz = self._patches(x, own, thread), self._by_group(dz)
-        np.matmul(self._by_group(patches).mT, dz, self._by_group(gradient))
-        if own.needs_dx:
-            np.matmul(dz, self._by_group(own.weight).mT, self._by_group(patches))
-            padded = own.padded[thread, : len(x)].ravel()
-            _add_patches(padded, self.corners[: len(x)].ravel(), *self.runs, patches.ravel())
-            self._crop(dx, own, thread)
+        from nntrain.layers.convolution.gathered import product
 
-    def _patches(self, x: Array, own: Own, thread: int) -> Array:
-        corners = self.corners[: len(x)].ravel()
-        patches: Array = own.patches[thread, : len(corners)]
-        _copy_patches(self._pad(x, own, thread), corners, *self.runs, patches.ravel())
-        return patches
+        corners, dz = self.corners[: len(x)].ravel(), self._by_group(dz)
+        places = self.firsts, self.columns, corners
+        product(self._pad(x, own, thread), places, dz, self._by_group(gradient), add=True)
+        if own.needs_dx:
+            padded, patches = (
+                own.padded[thread, : len(x)].ravel(),
+                own.patches[thread, : len(corners)],
+            )
+            clear(padded)
+            for first, upstream, weight in zip(
+                self.firsts, dz, self._by_group(own.weight), strict=True
+            ):
+                multiply(upstream, weight.T, patches)
+                _add_patches(padded[first:], corners, self.taps, patches)
+            self._crop(dx, own, thread)
 
     def _by_group(self, values: Array) -> Array:
         """A view as one matrix for each group, which splits the last axis."""
@@ -91,7 +103,7 @@ class Depthwise(_Padded):
     """Each channel has one filter of its own, which leaves no matrix product worth the name."""
 
     def forward(self, x: Array, z: Array, own: Own, thread: int) -> None:
-        places = self.corners[: len(x)].ravel(), self.taps.ravel()
+        places = self.corners[: len(x)].ravel(), self.taps
         weight = own.weight.reshape(self.gradient_shape)
         _depthwise(self._pad(x, own, thread), *places, weight, z.reshape(-1, self.filters))
 
@@ -99,7 +111,7 @@ class Depthwise(_Padded):
         self, x: Array, dz: Array, dx: Array, gradient: Array, own: Own, thread: int
     ) -> None:
         places, dz = (
-            (self.corners[: len(x)].ravel(), self.taps.ravel()),
+            (self.corners[: len(x)].ravel(), self.taps),
             dz.reshape(-1, self.filters),
         )
         _depthwise_weights(self._pad(x, own, thread), *places, gradient, dz)
@@ -110,49 +122,28 @@ class Depthwise(_Padded):
 
 
 @kernel
-def _pad(x: Array, padded: Array, top: int, left: int) -> None:
-    images, height, width, channels = x.shape
-    source, result, line = x.ravel(), padded.ravel(), width * channels
-    for i in range(len(result)):
-        result[i] = 0
-    for image in range(images):
+def _move_inside(images: Array, padded: Array, top: int, left: int, inward: bool) -> None:
+    """Copy between the images and their place in `padded`."""
+    count, height, width, channels = images.shape
+    inner, outer, line = images.ravel(), padded.ravel(), width * channels
+    for image in range(count):
         for row in range(height):
-            at = np.uint64((image * height + row) * line)
-            to = np.uint64(
-                ((image * padded.shape[1] + top + row) * padded.shape[2] + left) * channels
-            )
-            for i in range(np.uint64(line)):
-                result[to + i] = source[at + i]
+            at = (image * height + row) * line
+            to = ((image * padded.shape[1] + top + row) * padded.shape[2] + left) * channels
+            if inward:
+                copy(inner[at : at + line], outer[to : to + line])
+            else:
+                copy(outer[to : to + line], inner[at : at + line])
 
 
 @kernel
-def _copy_patches(padded: Array, corners: Array, runs: Array, length: int, patches: Array) -> None:
-    width = np.uint64(len(runs) * length)
-    if length < 16:  # Runs this short would spend their time starting loops, so go down columns.
-        for first in range(0, len(corners), 128):
-            for column in range(width):
-                at = runs[column // np.uint64(length)] + column % np.uint64(length)
-                for row in range(np.uint64(first), np.uint64(min(first + 128, len(corners)))):
-                    patches[row * width + column] = padded[corners[row] + at]
-        return
-    to = np.uint64(0)
+def _add_patches(padded: Array, corners: Array, taps: Array, patches: Array) -> None:
+    flat, channels, at = patches.ravel(), np.uint64(patches.shape[1] // len(taps)), np.uint64(0)
     for corner in corners:
-        for run in runs:
-            for i in range(np.uint64(length)):
-                patches[to + i] = padded[corner + run + i]
-            to += np.uint64(length)
-
-
-@kernel
-def _add_patches(padded: Array, corners: Array, runs: Array, length: int, patches: Array) -> None:
-    for i in range(len(padded)):
-        padded[i] = 0
-    at = np.uint64(0)
-    for corner in corners:
-        for run in runs:
-            for i in range(np.uint64(length)):
-                padded[corner + run + i] += patches[at + i]
-            at += np.uint64(length)
+        for tap in taps:
+            for c in range(channels):
+                padded[corner + tap + c] += flat[at + c]
+            at += channels
 
 
 @kernel
@@ -167,7 +158,6 @@ def _depthwise(padded: Array, corners: Array, taps: Array, weight: Array, z: Arr
 
 @kernel
 def _depthwise_weights(padded: Array, corners: Array, taps: Array, dw: Array, dz: Array) -> None:
-    dw[:] = 0
     for pixel, corner in enumerate(corners):
         for tap, offset in enumerate(taps):
             for c in range(np.uint64(dz.shape[1])):
@@ -176,8 +166,7 @@ def _depthwise_weights(padded: Array, corners: Array, taps: Array, dw: Array, dz
 
 @kernel
 def _depthwise_inputs(padded: Array, corners: Array, taps: Array, weight: Array, dz: Array) -> None:
-    for i in range(len(padded)):
-        padded[i] = 0
+    clear(padded)
     for pixel, corner in enumerate(corners):
         for tap, offset in enumerate(taps):
             for c in range(np.uint64(dz.shape[1])):

@@ -8,18 +8,18 @@ Summed over channels, the elementwise product * becomes 36 matrix products.
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from nntrain.kernels import Array, Shape
+from nntrain.kernels import Array, Shape, kernel
 from nntrain.layers.base import Own
 from nntrain.layers.convolution.method import Method
 from nntrain.layers.window import Window
 
 _G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _FILTER_RULE = np.kron(_G, _G)
-_TILES_IN_BLOCK = 384
+_TILES_IN_BLOCK = 48
 _SKEW = 16  # Keeps the 36 matrices from falling on the same cache sets.
 
 
@@ -40,7 +40,7 @@ class Winograd(Method):
 
     @property
     def gradient_shape(self) -> Shape:
-        return 36, self.filters, self.window.channels
+        return 36, self.window.channels, self.filters
 
     def scratch(self, images: int) -> dict[str, Shape]:
         tiles, channels = images * _tiles(self.window.inputs), self.window.channels
@@ -51,12 +51,20 @@ class Winograd(Method):
         }
 
     def workspace(self) -> dict[str, Shape]:
-        return {"filter_tiles": (36, self.window.channels, self.filters)}
+        channels = self.window.channels
+        return {
+            "filter_tiles": (36, channels * self.filters),
+            "turned": (9, self.filters, channels),
+        }
 
     def prepare(self, own: Own, backward: bool) -> None:
-        rule = (_FILTER_RULE[:, ::-1] if backward else _FILTER_RULE).astype(own.weight.dtype)
-        if not backward or own.needs_dx:
-            np.matmul(rule, own.weight.reshape(9, -1), own.filter_tiles.reshape(36, -1))
+        taps = own.weight.reshape(9, -1, self.filters)
+        if backward:
+            if not own.needs_dx:
+                return
+            _turn(taps, own.turned)
+            taps = own.turned
+        own.team.matmul(_FILTER_RULE.astype(taps.dtype), taps.reshape(9, -1), own.filter_tiles)
 
     def forward(self, x: Array, z: Array, own: Own, thread: int) -> None:
         from nntrain.layers.convolution import tiles  # It needs Numba, which is slow to import.
@@ -65,11 +73,8 @@ class Winograd(Method):
         rows, columns, channels = self.window
         count = len(x) * _tiles(z.shape[1:])
         tiles.from_inputs(x, rows.before, columns.before, z.shape[1], z.shape[2], inputs, tile)
-        np.matmul(
-            _matrices(inputs, count, channels),
-            own.filter_tiles,
-            _matrices(outputs, count, self.filters),
-        )
+        filters = own.filter_tiles.reshape(36, channels, -1)
+        _multiply(inputs, filters, _matrices(outputs, count, self.filters))
         tiles.to_outputs(outputs, z, tile)
 
     def backward(
@@ -80,19 +85,19 @@ class Winograd(Method):
         inputs, outputs, tile = own.input_tiles[thread], own.output_tiles[thread], own.tile[thread]
         rows, columns, channels = self.window
         count = len(x) * _tiles(x.shape[1:])
-        of_x, of_dz = _matrices(inputs, count, channels), _matrices(outputs, count, self.filters)
         tiles.from_inputs(
             dz, 2 - rows.before, 2 - columns.before, x.shape[1], x.shape[2], outputs, tile
         )
         tiles.from_outputs(x, inputs, tile)
-        np.matmul(of_dz.mT, of_x, gradient)
+        _multiply(inputs, _matrices(outputs, count, self.filters), gradient, gradient=True)
         if own.needs_dx:
-            np.matmul(of_dz, own.filter_tiles.mT, of_x)
+            filters = own.filter_tiles.reshape(36, -1, channels)
+            _multiply(outputs, filters, _matrices(inputs, count, channels))
             tiles.to_outputs(inputs, dx, tile)
 
     def finish(self, gradient: Array, own: Own) -> None:
-        taps = _FILTER_RULE.T[::-1].astype(gradient.dtype) @ gradient.reshape(36, -1)
-        own.grad.weight[...] = taps.reshape(3, 3, *gradient.shape[1:]).mT
+        rule = np.ascontiguousarray(_FILTER_RULE.T[::-1], gradient.dtype)
+        own.team.matmul(rule, gradient.reshape(36, -1), own.grad.weight.reshape(9, -1))
 
 
 def _tiles(shape: Shape) -> int:
@@ -101,3 +106,27 @@ def _tiles(shape: Shape) -> int:
 
 def _matrices(tiles: Array, rows: int, columns: int) -> Array:
     return tiles[:, : rows * columns].reshape(36, rows, columns)
+
+
+def _multiply(tiles: Array, b: Array, c: Array, gradient: bool = False) -> None:
+    """c = tiles b, for each of the 36 matrices. For a gradient, c += tiles' b."""
+    from nntrain.layers.convolution.gathered import product
+
+    places = _places(tiles.shape[1], c.shape[1], b.shape[1], gradient)
+    product(tiles, places, b, c, add=gradient)
+
+
+@lru_cache(256)
+def _places(plane: int, rows: int, columns: int, transposed: bool) -> tuple[Array, ...]:
+    steps = (plane, 1, rows) if transposed else (plane, columns, 1)
+    sizes = zip((36, rows, columns), steps, strict=True)
+    return tuple(step * np.arange(size, dtype=np.uint64) for size, step in sizes)
+
+
+@kernel
+def _turn(taps: Array, turned: Array) -> None:
+    """Half round, and from filters back to channels."""
+    for tap in range(9):
+        for c in range(taps.shape[1]):
+            for f in range(taps.shape[2]):
+                turned[8 - tap, f, c] = taps[tap, c, f]

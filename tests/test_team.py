@@ -1,0 +1,71 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nntrain import Network
+from nntrain.layers import Dense, ReLU
+from nntrain.machine import single_threaded_blas
+from nntrain.optimizers import Optimizer, Slots
+from nntrain.tape import Tape
+from nntrain.team import Team
+
+sizes = st.integers(1, 40) | st.integers(150, 400)
+orders = st.sampled_from("CF")
+
+
+@given(sizes, sizes, sizes, st.sampled_from("fd"), orders, orders, st.integers(2, 5))
+def test_shared_products_match_numpy_on_a_tape_and_off_it(m, k, n, dtype, of_a, of_b, threads):
+    rng = np.random.default_rng(0)
+    a = np.asarray(rng.standard_normal((m, k)), dtype, of_a)
+    b = np.asarray(rng.standard_normal((k, n)), dtype, of_b)
+    direct, played = np.full((2, m + 2, n), np.nan, dtype)
+    with single_threaded_blas():
+        Team(threads).matmul(a, b, direct[1:-1])
+        Tape(lambda: Team(threads).matmul(a, b, played[1:-1])).play()
+    np.testing.assert_allclose(direct[1:-1], a @ b, atol=1e-3 if dtype == "f" else 1e-11)
+    assert np.isnan(direct[[0, -1]]).all()
+    np.testing.assert_array_equal(played, direct)
+
+
+def test_the_result_does_not_depend_on_who_takes_a_share(monkeypatch):
+    a, b = np.random.default_rng(0).standard_normal((2, 500, 500), np.float32)
+    result = np.empty_like(a)
+    tape = Tape(lambda: Team(3).matmul(a, b, result))
+    with single_threaded_blas():
+        with monkeypatch.context() as patch:
+            nobody = SimpleNamespace(submit=lambda *_: None)
+            patch.setattr("nntrain.machine._helpers", lambda _: nobody)
+            tape.play()
+        alone = result.copy()
+        for _ in range(50):
+            result.fill(np.nan)
+            tape.play()
+            np.testing.assert_array_equal(result, alone)
+
+
+def test_small_work_stays_on_one_thread():
+    assert Team(8, work=32 * 64 * 64).shares(32) == 1
+    assert Team(8, work=512**3).shares(512) == 8
+
+
+def test_inference_on_many_threads_keeps_the_rows_in_order():
+    x = np.random.default_rng(0).standard_normal((9000, 60), np.float32)
+    net = Network([Dense(units=100), ReLU(), Dense(units=3)], (60,), threads=3)
+    outputs = net.infer(len(x), lambda rows, batch: np.copyto(batch, x[rows]))
+    np.testing.assert_allclose(outputs, net.forward(x), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", Optimizer.known().values())
+def test_a_shared_optimizer_step_equals_a_plain_one(kind):
+    start = np.random.default_rng(0).standard_normal((2, 150_003), np.float32)
+    results = []
+    for sharing in ((), (3, (0, 48, 40_000))):
+        w, g = start.copy()
+        slots = Slots(w, g, tuple(np.zeros_like(w) for _ in kind.moments), 90_001, *sharing)
+        for step in (1, 2, 3):
+            kind(lr=0.1, weight_decay=0.5).step(slots, np.array([step, 1.0]))
+        results.append([w, *slots.moments])
+    np.testing.assert_allclose(*results, atol=1e-6)
