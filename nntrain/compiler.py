@@ -1,0 +1,54 @@
+"""How Numba is set up for kernels. Importing this takes a while, so `kernels` does it late."""
+
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching, event
+from numba.core.runtime import rtsys
+
+from nntrain.errors import notices
+
+# Not full fastmath, which assumes that no NaN exists and so would hide divergence.
+_SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_SHARED_FILES = "compiler.py", "lanes.py", "primitives.py"
+_SHARED = zlib.crc32(b"".join(Path(__file__).with_name(n).read_bytes() for n in _SHARED_FILES))
+
+
+def dispatcher(function: Any, signature: str | None) -> Any:
+    compiled = numba.njit(no_cfunc_wrapper=True, **_SETTINGS)(function)
+    with suppress(RuntimeError):  # Neither the install folder nor the user's cache is writable.
+        compiled._cache = _Cache(function)
+    if signature is not None:
+        compiled.compile(signature)
+        compiled.disable_compile()
+    return compiled
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's own misses edits to other files, and loads the whole compiler even for a hit."""
+
+    def _index_key(self, *given: Any) -> Any:
+        return super()._index_key(*given), _SHARED
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    announced = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.announced:
+            self.announced = True
+            notices.info("Compiling kernels for this processor. They are kept for next time.")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
