@@ -23,8 +23,6 @@ PRODUCTS_IN_A_SHARE = 250_000
 PRODUCTS_PER_VALUE = 24
 """What moving a value through memory costs, in multiply-adds."""
 
-_SHORTEST_SHARE = 16
-
 
 @dataclass(frozen=True)
 class Team:
@@ -56,26 +54,37 @@ class Team:
         self.split(len(arrays[0]), lambda _, rows: work(*(a[rows].ravel() for a in arrays), *rest))
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
-        """out = a b, for matrices.
-
-        Other work is shared by samples, and moving data between cores is slow. So the product is
-        cut between samples too, unless the weights are the larger part.
-        """
+        """out = a b, for matrices."""
         (m, k), n = a.shape, b.shape[1]
-        team = Team(min(self.threads, max(m, k, n) // _SHORTEST_SHARE), m * k * n)
-        sums_samples = a.strides[0] < a.strides[1]
-        if sums_samples and 3 * m * n < k * (m + n) and out.flags.c_contiguous:
+        team, side = Team(self.threads, m * k * n), _side_to_cut(a, b)
+        if side == "k" and out.flags.c_contiguous:
             team._sum_of_parts(a, b, out)
-        elif m >= n or (not sums_samples and b.size < a.size + out.size):
-            team.split(m, lambda _, rows: multiply(a[rows], b, out[rows]))
+        elif side == "n":
+            team.split(n, lambda _, some: multiply(a, b[:, some], out[:, some]))
         else:
-            team.split(n, lambda _, units: multiply(a, b[:, units], out[:, units]))
+            team.split(m, lambda _, some: multiply(a[some], b, out[some]))
 
     def _sum_of_parts(self, a: Array, b: Array, out: Array) -> None:
         parts = [out, *np.empty((self.shares(len(b)) - 1, *out.shape), out.dtype)]
         self.split(len(b), lambda thread, some: multiply(a[:, some], b[some], parts[thread]))
-        for part in parts[1:]:
-            add_to(part.ravel(), out.ravel())
+
+        def add_up(_: int, rows: slice) -> None:
+            for part in parts[1:]:
+                add_to(part[rows].ravel(), out[rows].ravel())
+
+        self.split(len(out), add_up)
+
+
+def _side_to_cut(a: Array, b: Array) -> str:
+    """For (m, k) by (k, n). Moving data between cores is slow, so x W, x' dy and dy W' are all cut
+    alike: between samples, as other work is, or where the weights are larger, between those.
+    """
+    size = {"m": len(a), "k": len(b), "n": b.shape[1]}
+    transposed = [matrix.strides[0] < matrix.strides[1] for matrix in (a, b)]
+    samples, inputs, units = "kmn" if transposed[0] else "mnk" if transposed[1] else "mkn"
+    cut, whole = (units, inputs) if size[units] > 2 * size[inputs] else (inputs, units)
+    moved = size[samples] * (size[cut] / 2 + size[whole])
+    return samples if size[inputs] * size[units] <= moved else cut
 
 
 def _in_turn(parts: Sequence[Callable[[], object]]) -> None:

@@ -9,7 +9,9 @@ from nntrain.tape import run
 
 def multiply(a: Array, b: Array, out: Array) -> None:
     """out = a b. Where `a` or `b` is largely zeros, as after a relu, those terms are left out."""
-    if not (all(map(_suits_blas, (a, b, out))) and out.strides[1] == 4 and sgemm_address()):
+    if not (
+        _by_rows(out) and all(_by_rows(m) or _by_rows(m.T) for m in (a, b)) and sgemm_address()
+    ):
         run(np.matmul, a, b, out)
         return
     if (len(a), len(b)) != (len(out), a.shape[1]) or b.shape[1] != out.shape[1]:
@@ -19,7 +21,7 @@ def multiply(a: Array, b: Array, out: Array) -> None:
     routes.multiply(sgemm_address(), a, b, out)
 
 
-def _suits_blas(matrix: Array) -> bool:
+def _by_rows(matrix: Array) -> bool:
     if (
         matrix.ndim != 2
         or matrix.dtype != np.float32
@@ -27,5 +29,4 @@ def _suits_blas(matrix: Array) -> bool:
         or not matrix.flags.behaved
     ):
         return False
-    (rows, columns), (down, right) = matrix.shape, matrix.strides
-    return (right == 4 and down >= 4 * columns) or (down == 4 and right >= 4 * rows)
+    return bool(matrix.strides[1] == 4 and matrix.strides[0] >= 4 * matrix.shape[1])

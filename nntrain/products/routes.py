@@ -49,47 +49,55 @@ _sgemm = intrinsic(_call_sgemm)
 
 def _multiply(sgemm: int, a: Array, b: Array, c: Array) -> None:
     (m, k), n = a.shape, b.shape[1]
-    by_a, by_b = _cost(a, m, k, n), _cost(b, n, k, m)
-    if min(by_a, by_b) < 1:
-        left, right, result = (a, b, c) if by_a <= by_b else (b.T, a.T, c.T)
-        _skipping_zeros(left, right, result)
-        return
-    flip_a, flip_b = (
-        a.strides[1] != 4 or a.strides[0] < 4 * k,
-        b.strides[1] != 4 or b.strides[0] < 4 * n,
-    )
-    sizes = _TRANSPOSED if flip_a else _PLAIN, _TRANSPOSED if flip_b else _PLAIN, m, n, k
-    lda, ldb, ldc = (
-        a.strides[int(flip_a)] // 4,
-        b.strides[int(flip_b)] // 4,
-        max(c.strides[0] // 4, n),
-    )
-    _sgemm(sgemm, sizes, (a.ctypes.data, lda, b.ctypes.data, ldb, c.ctypes.data, ldc))
+    (by_a, columns), (by_b, rows) = _cost(a, m, k, n), _cost(b, n, k, m)
+    if min(by_a, by_b) >= 1:
+        _by_blas(sgemm, a, b, c)
+    elif by_a <= by_b:
+        _skipping_zeros(a, b, c, columns)
+        _by_blas(sgemm, a, b[:, columns:], c[:, columns:])
+    else:
+        _skipping_zeros(b.T, a.T, c.T, rows)
+        _by_blas(sgemm, a[rows:], b, c[rows:])
 
 
 @kernel
-def _cost(factor: Array, rows: int, depth: int, columns: int) -> float:
-    """The time that skipping this factor's zeros would take, as a share of BLAS's."""
-    padding = -(-columns // _WIDTH) * _WIDTH / columns
-    fixed = 0.2 * padding + 4 / rows + 6 / columns + 4 / depth
-    if fixed > 0.8 or min(rows, depth, columns) < LANES or depth > _PACKED_VALUES // 64:
-        return 1.0
+def _by_blas(sgemm: int, a: Array, b: Array, c: Array) -> None:
+    (m, k), n = a.shape, b.shape[1]
+    flip_a = a.strides[1] != 4 or a.strides[0] < 4 * k
+    flip_b = b.strides[1] != 4 or b.strides[0] < 4 * n
+    sizes = _TRANSPOSED if flip_a else _PLAIN, _TRANSPOSED if flip_b else _PLAIN, m, n, k
+    lda, ldb, ldc = a.strides[int(flip_a)] // 4, b.strides[int(flip_b)] // 4, c.strides[0] // 4
+    if m and n:
+        _sgemm(sgemm, sizes, (a.ctypes.data, lda, b.ctypes.data, ldb, c.ctypes.data, ldc))
+
+
+@kernel
+def _cost(factor: Array, rows: int, depth: int, columns: int) -> tuple[float, int]:
+    """The time that skipping this factor's zeros would take, as a share of BLAS's; and how many of
+    the columns to take that way, as a narrow last panel costs as much as a whole one.
+    """
+    panels = (columns + _WIDTH * 2 // 3) // _WIDTH
+    taken = min(columns, panels * _WIDTH)
+    padding = panels * _WIDTH / columns
+    fixed = 0.2 * padding + 4 / rows + 6 / columns + 4 / depth + (1 - taken / columns)
+    if fixed > 0.8 or depth > _PACKED_VALUES // 64:
+        return 1.0, 0
     found, across = 0, min(factor.shape[1], 32)
     for sample in range(_SAMPLES):
         row = sample * len(factor) // _SAMPLES
         first = (sample * 3 % _SAMPLES) * (factor.shape[1] - across) // (_SAMPLES - 1)
         for column in range(first, first + across):
             found += factor[row, column] != 0
-    return fixed + 1.05 * padding * found / (_SAMPLES * across)
+    return fixed + 1.05 * padding * found / (_SAMPLES * across), taken
 
 
 @kernel
-def _skipping_zeros(a: Array, b: Array, c: Array) -> None:
-    """Each row of c is the sum of a[row, j] b[j] over the j where a is not zero.
+def _skipping_zeros(a: Array, b: Array, c: Array, n: int) -> None:
+    """In the first n columns, c[row] = sum(a[row, j] b[j]) over the j where a is not zero.
 
     b is taken in panels that fit the nearest cache, and a stretch of c's row stays in registers.
     """
-    (m, k), n = a.shape, b.shape[1]
+    m, k = a.shape
     strips = -(-k // _DEPTH)
     most = -(-m // -(-m * k // _PACKED_VALUES))
     packed = np.empty((strips * most, _DEPTH), np.float32)
