@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nntrain import Network
+from nntrain.data.encoders import Scaler
 from nntrain.layers import Dense, ReLU
 from nntrain.machine import single_threaded_blas
+from nntrain.model.model import Member
 from nntrain.optimizers import Optimizer, Slots
 from nntrain.tape import Tape
 from nntrain.team import Team
@@ -54,8 +56,8 @@ def test_small_work_stays_on_one_thread():
 def test_inference_on_many_threads_keeps_the_rows_in_order():
     x = np.random.default_rng(0).standard_normal((9000, 60), np.float32)
     net = Network([Dense(units=100), ReLU(), Dense(units=3)], (60,), threads=3)
-    outputs = net.infer(len(x), lambda rows, batch: np.copyto(batch, x[rows]))
-    np.testing.assert_allclose(outputs, net.forward(x), atol=1e-4)
+    member = Member(0, Scaler.fit(x, np.arange(9), "raw"), net, 1, 0)
+    np.testing.assert_allclose(member.outputs(x, np.arange(9000)), net.forward(x), atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", Optimizer.known().values())

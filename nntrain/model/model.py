@@ -15,7 +15,6 @@ from nntrain.data.options import Source
 from nntrain.data.splits import Fold
 from nntrain.errors import InputError
 from nntrain.kernels import Array
-from nntrain.machine import single_threaded_blas
 from nntrain.metrics import Metrics, class_metrics, number_metrics, softmax
 from nntrain.network import Network
 from nntrain.network.head import Head
@@ -35,10 +34,20 @@ class Member:
     takes the bias of class weights back out."""
 
     def outputs(self, x: Array, rows: Array) -> Array:
-        rows = rows.astype(np.intp, copy=False)
-        return self.network.infer(
-            len(rows), lambda some, out: self.encoder.fill(x, rows[some], out)
-        )
+        result = np.empty((len(rows), *self.network.output_shape), np.float32)
+
+        def work(some: slice, seat: int) -> None:
+            result[some] = self.block_outputs(x, rows[some].astype(np.intp), seat)
+
+        self.network.in_blocks(len(rows), work)
+        return result
+
+    def block_outputs(self, x: Array, rows: Array, seat: int) -> Array:
+        """Good until the seat's next block."""
+        batch = self.network.scoring_batch(len(rows), seat)
+        self.encoder.fill(x, rows, batch.x)
+        batch.forward()
+        return batch.y
 
 
 class Decision(Options):
@@ -100,10 +109,16 @@ class Model:
 
     def estimate(self, x: Array) -> Array:
         """Probabilities or numbers for rows as read: the members' mean."""
-        rows = np.arange(len(x))
-        with self._busy, single_threaded_blas():
-            scores = sum(self.scores(member, member.outputs(x, rows)) for member in self.members)
-        return self.finish(np.asarray(scores / len(self.members)))
+        result = np.empty((len(x), len(self.baseline)), order="F")
+
+        def work(some: slice, seat: int) -> None:
+            rows = np.arange(some.start, some.stop)
+            first, *others = (self.scores(m, m.block_outputs(x, rows, seat)) for m in self.members)
+            result[some] = self.finish(sum(others, first) / len(self.members))
+
+        with self._busy:
+            self.members[0].network.in_blocks(len(x), work, len(self.members))
+        return result
 
     def held_out_scores(self, x: Array, folds: Sequence[Fold]) -> tuple[Array, Array]:
         """The validation rows, and each one's scores from the member that held it out."""
@@ -116,6 +131,8 @@ class Model:
         return np.concatenate(rows), np.concatenate(scores)
 
     def scores(self, member: Member, outputs: Array) -> Array:
+        # By columns, as NumPy is slow to work along rows as short as a model's outputs.
+        outputs = outputs.astype(np.float64, order="F")
         if self.classes is not None:
             outputs = self.head.class_scores(outputs)
         scores: Array = outputs * member.scale + member.offset

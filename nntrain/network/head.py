@@ -67,7 +67,6 @@ class Head:
 
     def class_scores(self, output: Array) -> Array:
         """From the trained layers' output, scores whose softmax is the class probabilities."""
-        output = output.astype(np.float64)
         if self.link == "log":
             both = np.hstack([1 - output, output]) if output.shape[1] == 1 else output
             return np.asarray(np.log(np.maximum(both, 1e-30)))

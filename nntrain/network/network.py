@@ -18,6 +18,8 @@ from nntrain.network.buffers import Batch, Buffers
 from nntrain.network.fusion import fused
 from nntrain.team import PRODUCTS_WORTH_WAKING, Team
 
+_BLOCKS, _FEWEST_ROWS = 8, 32
+
 
 class Network:
     """Runs any stack of layers, or a single layer, forwards and backwards. Samples are rows.
@@ -57,8 +59,8 @@ class Network:
         self.copy, self.fuse = copy, fuse
         self.cores = threads or available_cores()
         self.buffers = Buffers(self.root, self.arena, self.rng, self.cores, capacity=0)
-        self._spares: list[Buffers] = []
-        self._scoring_rows = planning.scoring_rows(plan)
+        self._seats: dict[int, Buffers] = {}
+        self._scoring_rows = planning.scoring_rows(self.root)
         self._products = sum(part.plan.products for _, part, _ in plan.walk())
         self._last: Batch | None = None
 
@@ -139,32 +141,27 @@ class Network:
             self.buffers = Buffers(self.root, self.arena, self.rng, self.cores, rows)
         return self.buffers.batch(rows, training, needs_dx)
 
-    def infer(self, count: int, fill: Callable[[slice, Array], None]) -> Array:
-        """The outputs for `count` rows, which `fill(rows, x)` supplies batch by batch.
+    def in_blocks(self, count: int, work: Callable[[slice, int], None], copies: int = 1) -> None:
+        """Call `work(rows, seat)` for blocks of `count` rows to score with `copies` such networks.
 
-        Rows do not affect each other here, so each thread takes whole batches of its own.
+        Rows do not affect each other here, so each thread takes whole blocks of its own. The blocks
+        follow from `count` alone, so scores are the same on any number of cores.
         """
-        step = self._scoring_rows
-        starts = range(0, count, step)
-        # By columns, as NumPy is slow to work along rows as short as a model's outputs.
-        result = np.empty((count, *self.output_shape), self.dtype, order="F")
-        threads = min(self.cores, len(starts) // 2, count * self._products // PRODUCTS_WORTH_WAKING)
-        while len(self._spares) < threads:
-            self._spares.append(Buffers(self.root, self.arena, self.rng, 1, step))
+        worth_waking = PRODUCTS_WORTH_WAKING // max(1, copies * self._products)
+        step = min(self._scoring_rows, max(_FEWEST_ROWS, worth_waking, -(-count // _BLOCKS)))
+        starts = iter(range(0, count, step))
 
-        def work(thread: int, share: slice) -> None:
-            for start in starts[share]:
-                rows = slice(start, min(start + step, count))
-                batch = (self._spares[thread] if threads > 1 else self).batch(
-                    rows.stop - start, False
-                )
-                fill(rows, batch.x)
-                batch.forward()
-                result[rows] = batch.y
+        def take_blocks(seat: int, _: slice) -> None:
+            for start in starts:
+                work(slice(start, min(start + step, count)), seat)
 
         with single_threaded_blas():
-            Team(threads).split(len(starts), work)
-        return result
+            Team(self.cores).split(count // max(step, worth_waking), take_blocks)
+
+    def scoring_batch(self, rows: int, seat: int) -> Batch:
+        if seat not in self._seats:
+            self._seats[seat] = Buffers(self.root, self.arena, self.rng, 1, self._scoring_rows)
+        return self._seats[seat].batch(rows, training=False)
 
     def _by_name(self, flat: Array) -> dict[str, Array]:
         walk = self.root.walk()

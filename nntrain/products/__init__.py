@@ -9,12 +9,12 @@ from nntrain.tape import run
 
 def multiply(a: Array, b: Array, out: Array) -> None:
     """out = a b. Where `a` or `b` is largely zeros, as after a relu, those terms are left out."""
-    if not (
-        _by_rows(out) and all(_by_rows(m) or _by_rows(m.T) for m in (a, b)) and sgemm_address()
-    ):
+    laid_out = _by_rows(out) and all(_by_rows(factor) or _by_rows(factor.T) for factor in (a, b))
+    # For a single row NumPy has a quicker way, which does not copy b first.
+    if not laid_out or len(out) == 1 or not sgemm_address():
         run(np.matmul, a, b, out)
         return
-    if (len(a), len(b)) != (len(out), a.shape[1]) or b.shape[1] != out.shape[1]:
+    if a.shape[1] != len(b) or (len(a), b.shape[1]) != out.shape:
         raise ValueError(f"cannot multiply {a.shape} by {b.shape} into {out.shape}")
     from nntrain.products import routes  # It needs Numba, which is slow to import.
 
@@ -22,11 +22,5 @@ def multiply(a: Array, b: Array, out: Array) -> None:
 
 
 def _by_rows(matrix: Array) -> bool:
-    if (
-        matrix.ndim != 2
-        or matrix.dtype != np.float32
-        or not matrix.size
-        or not matrix.flags.behaved
-    ):
-        return False
-    return bool(matrix.strides[1] == 4 and matrix.strides[0] >= 4 * matrix.shape[1])
+    plain = matrix.ndim == 2 and matrix.dtype == np.float32 and matrix.flags.behaved
+    return bool(plain and matrix.strides[1] == 4 and matrix.strides[0] >= 4 * matrix.shape[1] > 0)

@@ -242,11 +242,11 @@ class Trainer:
         data, rows = self.experiment.data.validation, self.rows.validation
         outputs = self.member.outputs(data.x, rows)
         loss = self.experiment.head.loss.mean(
-            np.ascontiguousarray(outputs),
+            outputs,
             self._targets(data.y[rows]),
             self._weights(data, rows),
             np.empty(len(rows), np.float32),
-            np.empty_like(outputs, order="C"),
+            np.empty_like(outputs),
         )
         if not math.isfinite(loss):
             raise self._divergence(f"the validation loss became {loss}")
