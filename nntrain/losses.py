@@ -136,7 +136,7 @@ def _cross_entropy(y: Array, target: Array, smoothing: float, losses: Array, dy:
         losses[row] = -kept * dy[row, target[row]] - spread * shifted_sum
     flat = dy.ravel()  # One long loop vectorises, where a short one for each row would not.
     for i in range(len(flat)):
-        flat[i] = primitives.exp(flat[i])
+        flat[i] = real(0) if flat[i] < real(math.log(TINY)) else primitives.exp(flat[i])
     for row in range(rows):
         total = real(0)
         for k in range(classes):

@@ -10,21 +10,19 @@ from nntrain.kernels import Array, kernel
 
 @kernel
 def exp(x: Any) -> Any:
-    """Unlike the library's, this vectorises. In float32 it is right to a few parts in ten million
-    for x from -69 to 88. Below that it is 0, and above it grows no more.
+    """For x from -87 to 88 only. Unlike the library's, it vectorises in float32, where it is right
+    to a few parts in ten million: exp(x) = 2^n exp(r), with a series for the small rest r.
     """
     if isinstance(x, np.float64):
         return math.exp(x)
     real = np.float32
-    vanishes = x < real(-69)
-    x = real(0) if vanishes else real(88) if x > real(88) else x
-    twos = np.rint(real(1 / math.log(2)) * (x if x == x else real(0)))
-    rest = x - twos * real(math.log(2))
-    series = real(1 / 24) + rest * (real(1 / 120) + rest * real(1 / 720))
-    series = real(1 / 2) + rest * (real(1 / 6) + rest * series)
-    series = real(1) + rest * (real(1) + rest * series)
-    power = np.int32((np.int32(twos) + 127) << 23).view(np.float32)
-    return real(0) if vanishes else series * power
+    n = np.rint(x * real(1 / math.log(2)))
+    r = x - n * real(math.log(2))
+    low = real(1) + r + r * r * (real(1 / 2) + r * real(1 / 6))
+    high = real(1 / 24) + r * real(1 / 120) + r * r * real(1 / 720)
+    # Adding 2^23 leaves n + 127 in the last bits, and the shift makes that a float's exponent.
+    power = np.int32(real(n + real(2**23 + 127)).view(np.int32) << 23).view(np.float32)
+    return (low + (r * r) * (r * r) * high) * power
 
 
 @kernel

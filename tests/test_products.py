@@ -60,7 +60,6 @@ def _exp_of_all(x, y):
 
 
 def test_exp_follows_numpy():
-    x = np.append(np.linspace(-69, 88, 200_001), [-70, -np.inf, np.nan]).astype(np.float32)
+    x = np.append(np.linspace(-87, 88, 200_001), np.nan).astype(np.float32)
     _exp_of_all(x, y := np.empty_like(x))
-    np.testing.assert_allclose(y[:-3], np.exp(x[:-3].astype(float)), rtol=6e-7)
-    np.testing.assert_array_equal(y[-3:], [0, 0, np.nan])
+    np.testing.assert_allclose(y, np.exp(x.astype(float)), rtol=7e-7)

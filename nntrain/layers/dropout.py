@@ -61,7 +61,8 @@ def _drop(given: Array, result: Array, start: int, key: Array, rate: float) -> N
     threshold = word(rate * 2.0**32)
     scale, zero = given.dtype.type(1 / (1 - rate)), given.dtype.type(0)
     for i in range(len(given)):
-        bits = word(word(word(i) + offset) * word(0x9E3779B1))
-        bits = word(word(bits ^ (bits >> word(16)) ^ salt) * word(0x85EBCA6B))
-        bits = word(word(bits ^ (bits >> word(13))) * word(0xC2B2AE35))
+        # NumPy's functions keep to 32 bits, where Numba's operators would widen to 64.
+        bits = np.multiply(np.add(word(i), offset), word(0x9E3779B1))
+        bits = np.multiply(word(bits ^ (bits >> word(16)) ^ salt), word(0x85EBCA6B))
+        bits = np.multiply(word(bits ^ (bits >> word(13))), word(0xC2B2AE35))
         result[i] = given[i] * (scale if bits >= threshold else zero)
