@@ -127,30 +127,32 @@ def transposed(_: Any, rows: Any) -> Any:
     return rows(rows), lower
 
 
-def row_loader(count: int, width: int = LANES) -> Any:
-    def load_rows(_: Any, array: Any, start: Any, step: Any, first: Any, stop: Any) -> Any:
+def _row_loader(count: int) -> Any:
+    def load_rows(
+        _: Any, array: Any, start: Any, step: Any, first: Any, stop: Any, width: Any
+    ) -> Any:
         """Vectors at start + k step; zeros unless first <= k < stop."""
-        result = types.UniTuple(Lanes(array.dtype, width), count)
+        result = types.UniTuple(Lanes(array.dtype, width.literal_value), count)
 
         def lower(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            values, start, step, first, stop = arguments
+            values, start, step, first, stop, _ = arguments
             vectors = []
             for k in map(start.type, range(count)):
                 inside = builder.and_(
                     builder.icmp_signed(">=", k, first), builder.icmp_signed("<", k, stop)
                 )
                 index = builder.select(inside, builder.add(start, builder.mul(k, step)), k.type(0))
-                address = _address(context, builder, array, values, index, width)
+                address = _address(context, builder, array, values, index, result.dtype.width)
                 vector = builder.load(address, align=1)
                 vectors.append(builder.select(inside, vector, vector.type(None)))
             return context.make_tuple(builder, result, vectors)
 
-        return result(array, *[types.intp] * 4), lower
+        return result(array, *[types.intp] * 4, width), lower
 
-    return intrinsic(load_rows)
+    return _instruction(load_rows)
 
 
-load4, load6, load8 = map(row_loader, (4, 6, 8))
+load4, load6, load8 = map(_row_loader, (4, 6, 8))
 
 
 @_instruction

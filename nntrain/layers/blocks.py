@@ -57,11 +57,11 @@ class Residual(Layer):
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """Both paths get dy, and dx is the sum of what they give back."""
         branch, *projection = own.parts
-        for step in own.parts:
+        run(branch.layer.backward, x, branch.y, dy, dx, branch.own)
+        for step in projection:
             run(step.layer.backward, x, step.y, dy, step.dx, step.own)
         if own.needs_dx:
-            skipped = projection[0].dx if projection else dy
-            own.team.elementwise(primitives.add, (branch.dx, skipped, dx))
+            own.team.elementwise(primitives.add_to, (projection[0].dx if projection else dy, dx))
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         branch, *projection = (onnx.layer(step, x) for step in own.parts)

@@ -158,7 +158,7 @@ def _copy_block(
         for first in range(0, rows, LANES):
             for start in range(0, columns, LANES):
                 i, j = min(first, rows - LANES), min(start, columns - LANES)
-                square = load8(source, at + i * from_row + j, from_row, 0, LANES)
+                square = load8(source, at + i * from_row + j, from_row, 0, LANES, LANES)
                 store(target, to + j * to_column + i, to_column, LANES, transposed(square))
 
 

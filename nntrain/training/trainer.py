@@ -28,7 +28,8 @@ _UNEVEN_BATCHES = 2
 """Only an epoch's last ones can differ in size."""
 _SETTLING_STEPS = 50
 """In epochs with fewer steps, running statistics lag the weights, and are measured afresh."""
-_SETTLING_BATCHES = 16
+_SETTLING_BATCHES, _SETTLING_ROWS = 8, 512
+"""The least of each that it takes. Twice as many changed the validation loss by under 1%."""
 
 
 class Observer:
@@ -231,7 +232,8 @@ class Trainer:
 
     def _measure_statistics(self, order: Array) -> None:
         self.arena.initialize(self.network.rng, state_only=True)
-        for start, stop in self.bounds[:_SETTLING_BATCHES]:
+        count = max(_SETTLING_BATCHES, _SETTLING_ROWS // self.options.batch_size)
+        for start, stop in self.bounds[:count]:
             batch = self.network.batch(stop - start, training=True)
             self.member.encoder.fill(
                 self.experiment.data.train.x, order[start:stop].astype(np.intp), batch.x, True

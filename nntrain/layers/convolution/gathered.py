@@ -10,67 +10,66 @@ from typing import Any
 import numpy as np
 
 from nntrain.kernels import Array, Kernel, kernel
-from nntrain.lanes import load, put, row_loader, store, zeros
+from nntrain.lanes import LANES, load, load6, put, store, zeros
 
-_ROWS, _WIDTH = 6, 16  # The sums that are kept in registers.
+_ROWS = 6  # Of c, whose sums are kept in registers.
 _DEPTH = 256  # The rows of b that are kept in the nearest cache.
-_load_sums = row_loader(_ROWS, _WIDTH)
 
 
 def product(a: Array, places: tuple[Array, ...], b: Array, c: Array, add: bool = False) -> None:
-    """c[p, i] = sum(a[planes[p] + rows[i] + columns[k]] b[p, k]) over k, or with `add`, +=.
+    """c[p, i] = sum(a[planes[p] + rows[i] + columns[k]] b[p, k]) over k; with `add`, c += that.
 
     `places` are the planes, rows and columns, as uint64. Rows of b and c are contiguous.
     """
-    _kernel(a.dtype.name)(a.ravel(), *places, b, c, add)
+    width = LANES if c.shape[2] < 2 * LANES else 2 * LANES
+    _kernel(a.dtype.name, width)(a.ravel(), *places, b, c, add)
 
 
 @functools.cache
-def _kernel(real: str) -> Any:
-    return Kernel(_product, f"void({real}[::1], {'uint64[::1], ' * 3}{f'{real}[:, :, :], ' * 2}b1)")
-
-
-def _product(
-    a: Array, planes: Array, rows: Array, columns: Array, b: Array, c: Array, add: bool
-) -> None:
-    b_plane, b_row = b.strides[0] // b.itemsize, b.strides[1] // b.itemsize
-    c_plane, c_row = c.strides[0] // c.itemsize, c.strides[1] // c.itemsize
-    panel, edge = np.zeros((_DEPTH, _WIDTH), a.dtype), np.empty((_ROWS, _WIDTH), a.dtype)
-    for p in range(len(planes)):
-        for first in range(0, len(columns), _DEPTH):
-            depth, adds = min(_DEPTH, len(columns) - first), add or first > 0
-            for left in range(0, c.shape[2], _WIDTH):
-                width = min(_WIDTH, c.shape[2] - left)
-                for k in range(depth):
-                    if width == _WIDTH:
-                        line = load(b, p * b_plane + (first + k) * b_row + left, _WIDTH)
-                        put(panel, k * _WIDTH, line)
-                    else:
-                        for j in range(width):
-                            panel[k, j] = b[p, first + k, left + j]
-                for top in range(0, len(rows), _ROWS):
-                    height, to = min(_ROWS, len(rows) - top), p * c_plane + top * c_row + left
-                    s0 = s1 = s2 = s3 = s4 = s5 = zeros(a, _WIDTH)
-                    if adds and width == _WIDTH:
-                        s0, s1, s2, s3, s4, s5 = _load_sums(c, to, c_row, 0, height)
-                    r0, r1, r2, r3, r4, r5 = _six_from(rows, top, planes[p])
+def _kernel(real: str, width: int) -> Kernel:
+    def by_panels(
+        a: Array, planes: Array, rows: Array, columns: Array, b: Array, c: Array, add: bool
+    ) -> None:
+        n, c_plane, c_row = c.shape[2], c.strides[0] // c.itemsize, c.strides[1] // c.itemsize
+        b_plane, b_row = b.strides[0] // b.itemsize, b.strides[1] // b.itemsize
+        panel, narrow = np.zeros((_DEPTH, width), a.dtype), np.empty((_ROWS, width), a.dtype)
+        for p in range(len(planes)):
+            for first in range(0, len(columns), _DEPTH):
+                depth, adds = min(_DEPTH, len(columns) - first), add or first > 0
+                for start in range(0, n, width):
+                    left = max(0, min(start, n - width))  # The last panel overlaps the one before.
                     for k in range(depth):
-                        line, at = load(panel, k * _WIDTH, _WIDTH), columns[np.uint64(first + k)]
-                        s0 += a[r0 + at] * line
-                        s1 += a[r1 + at] * line
-                        s2 += a[r2 + at] * line
-                        s3 += a[r3 + at] * line
-                        s4 += a[r4 + at] * line
-                        s5 += a[r5 + at] * line
-                    sums = s0, s1, s2, s3, s4, s5
-                    if width == _WIDTH:
-                        store(c, to, c_row, height, sums)
-                        continue
-                    store(edge, 0, _WIDTH, _ROWS, sums)
-                    for i in range(height):
-                        for j in range(width):
-                            before = c[p, top + i, left + j] if adds else 0
-                            c[p, top + i, left + j] = before + edge[i, j]
+                        if n >= width:
+                            line = load(b, p * b_plane + (first + k) * b_row + left, width)
+                            put(panel, k * width, line)
+                        for j in range(n if n < width else 0):
+                            panel[k, j] = b[p, first + k, j]
+                        for j in range(start - left if adds else 0):  # These are added already.
+                            panel[k, j] = 0
+                    for top in range(0, len(rows), _ROWS):
+                        height, to = min(_ROWS, len(rows) - top), p * c_plane + top * c_row + left
+                        s0 = s1 = s2 = s3 = s4 = s5 = zeros(a, width)
+                        if adds and n >= width:
+                            s0, s1, s2, s3, s4, s5 = load6(c, to, c_row, 0, height, width)
+                        r0, r1, r2, r3, r4, r5 = _six_from(rows, top, planes[p])
+                        for k in range(depth):
+                            line, at = load(panel, k * width, width), columns[np.uint64(first + k)]
+                            s0 += a[r0 + at] * line
+                            s1 += a[r1 + at] * line
+                            s2 += a[r2 + at] * line
+                            s3 += a[r3 + at] * line
+                            s4 += a[r4 + at] * line
+                            s5 += a[r5 + at] * line
+                        if n >= width:
+                            store(c, to, c_row, height, (s0, s1, s2, s3, s4, s5))
+                            continue
+                        store(narrow, 0, width, _ROWS, (s0, s1, s2, s3, s4, s5))
+                        for i in range(height):
+                            for j in range(n):
+                                c[p, top + i, j] = narrow[i, j] + (c[p, top + i, j] if adds else 0)
+
+    indices, matrices = "uint64[::1], " * 3, f"{real}[:, :, :], " * 2
+    return Kernel(by_panels, f"void({real}[::1], {indices}{matrices}boolean)")
 
 
 @kernel

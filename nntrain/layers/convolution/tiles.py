@@ -53,12 +53,12 @@ def from_inputs(
                     stop = width - left if 0 <= top + i < height else 0
                     for start in range(0, channels, LANES):
                         c = min(start, channels - LANES)
-                        row = _input_rule(load6(x, at + c, channels, -left, stop))
+                        row = _input_rule(load6(x, at + c, channels, -left, stop, LANES))
                         store(tile, i * line + c, channels, 6, row)
                 for j in range(6):
                     for start in range(0, channels, LANES):
                         c = min(start, channels - LANES)
-                        column = _input_rule(load6(tile, j * channels + c, line, 0, 6))
+                        column = _input_rule(load6(tile, j * channels + c, line, 0, 6, LANES))
                         store(tiles, j * plane + to + c, 6 * plane, 6, column)
                 to += channels
 
@@ -76,12 +76,14 @@ def from_outputs(z: Array, tiles: Array, tile: Array) -> None:
                     stop = width - left if top + i < height else 0
                     for start in range(0, channels, LANES):
                         c = min(start, channels - LANES)
-                        row = _transposed_output_rule(load4(z, at + c, channels, 0, stop))
+                        row = _transposed_output_rule(load4(z, at + c, channels, 0, stop, LANES))
                         store(tile, i * line + c, channels, 6, row)
                 for j in range(6):
                     for start in range(0, channels, LANES):
                         c = min(start, channels - LANES)
-                        column = _transposed_output_rule(load4(tile, j * channels + c, line, 0, 4))
+                        column = _transposed_output_rule(
+                            load4(tile, j * channels + c, line, 0, 4, LANES)
+                        )
                         store(tiles, j * plane + to + c, 6 * plane, 6, column)
                 to += channels
 
@@ -97,12 +99,14 @@ def to_outputs(tiles: Array, z: Array, tile: Array) -> None:
                 for j in range(6):
                     for start in range(0, channels, LANES):
                         c = min(start, channels - LANES)
-                        column = _output_rule(load6(tiles, j * plane + at + c, 6 * plane, 0, 6))
+                        column = _output_rule(
+                            load6(tiles, j * plane + at + c, 6 * plane, 0, 6, LANES)
+                        )
                         store(tile, j * channels + c, line, 4, column)
                 for i in range(min(4, height - top)):
                     to = ((image * height + top + i) * width + left) * channels
                     for start in range(0, channels, LANES):
                         c = min(start, channels - LANES)
-                        row = _output_rule(load6(tile, i * line + c, channels, 0, 6))
+                        row = _output_rule(load6(tile, i * line + c, channels, 0, 6, LANES))
                         store(z, to + c, channels, width - left, row)
                 at += channels

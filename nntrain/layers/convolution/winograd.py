@@ -36,7 +36,9 @@ class Winograd(Method):
 
     @cached_property
     def block(self) -> int:
-        return max(1, round(_TILES_IN_BLOCK / _tiles(self.window.inputs)))
+        # Each block reads all the filters' tiles, so with many filters it must be larger.
+        tiles = max(_TILES_IN_BLOCK, min(self.window.channels, self.filters))
+        return max(1, round(tiles / _tiles(self.window.inputs)))
 
     @property
     def gradient_shape(self) -> Shape:
@@ -62,7 +64,12 @@ class Winograd(Method):
         if backward:
             if not own.needs_dx:
                 return
-            _turn(taps, own.turned)
+            own.team.split(
+                9,
+                lambda _, some: _turn(
+                    own.weight.reshape(9, -1, self.filters), own.turned, some.start, some.stop
+                ),
+            )
             taps = own.turned
         own.team.matmul(_FILTER_RULE.astype(taps.dtype), taps.reshape(9, -1), own.filter_tiles)
 
@@ -124,9 +131,10 @@ def _places(plane: int, rows: int, columns: int, transposed: bool) -> tuple[Arra
 
 
 @kernel
-def _turn(taps: Array, turned: Array) -> None:
+def _turn(taps: Array, turned: Array, start: int, stop: int) -> None:
     """Half round, and from filters back to channels."""
-    for tap in range(9):
-        for c in range(taps.shape[1]):
+    for tap in range(start, stop):
+        for first in range(0, taps.shape[1], 16):  # In bands, so that both sides stay in the cache.
             for f in range(taps.shape[2]):
-                turned[8 - tap, f, c] = taps[tap, c, f]
+                for c in range(first, min(first + 16, taps.shape[1])):
+                    turned[8 - tap, f, c] = taps[tap, c, f]
