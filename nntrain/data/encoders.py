@@ -10,7 +10,7 @@ import numpy as np
 from nntrain.kernels import Array, Shape, kernel
 from nntrain.tape import kernels_only
 
-_FITTING_VALUES = 1 << 22
+_FITTING_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,11 @@ def thinned(rows: Array, limit: int) -> Array:
 
 def center_and_scale(values: Array) -> tuple[Array, Array]:
     """Each column's mean and one over its deviation, past gaps. A constant one gets scale 0."""
-    blocks = np.array_split(values, 1 + values.size // 2**18)  # Small float64 temporaries.
+    blocks = np.array_split(values, 1 + values.size // 2**16)  # Small float64 temporaries.
     count = np.maximum(sum((block == block).sum(axis=0) for block in blocks), 1)
     mean = sum(np.nansum(block, axis=0, dtype=np.float64) for block in blocks) / count
-    deviation = np.sqrt(sum(np.nansum((block - mean) ** 2, axis=0) for block in blocks) / count)
+    squares = (np.fmax(np.square(block - mean), 0) for block in blocks)  # fmax turns NaN to 0.
+    deviation = np.sqrt(sum(square.sum(axis=0) for square in squares) / count)
     varies = (np.fmax.reduce(values) > np.fmin.reduce(values)) & (deviation > 1e-30)
     return mean, np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
 

@@ -7,8 +7,9 @@ in a network have a factor that is mostly zeros.
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from nntrain.kernels import Array, Kernel, kernel
@@ -25,7 +26,7 @@ from nntrain.lanes import (
 )
 
 _DEPTH = 64  # The bits of a mask.
-_WIDTH = 128 if binding.get_host_cpu_features().get("avx512f") else 64  # Eight registers of sums.
+_WIDTH = 128 if "+avx512f" in get_host_cpu_features() else 64  # Eight registers of sums.
 _PACKED_VALUES = 1 << 18
 _SAMPLES = 8
 _ROW_MAJOR, _PLAIN, _TRANSPOSED = 101, 111, 112
