@@ -1,5 +1,6 @@
 """How Numba is set up for kernels. Importing this takes a while, so `kernels` does it late."""
 
+import functools
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from nntrain.errors import notices
@@ -17,6 +19,8 @@ _SHARED_FILES = "compiler.py", "lanes.py", "primitives.py"
 _SHARED = zlib.crc32(b"".join(Path(__file__).with_name(n).read_bytes() for n in _SHARED_FILES))
 
 
+@global_compiler_lock  # type: ignore[untyped-decorator]
+@functools.cache
 def dispatcher(function: Any, signature: str | None) -> Any:
     compiled = numba.njit(no_cfunc_wrapper=True, **_SETTINGS)(function)
     with suppress(RuntimeError):  # Neither the install folder nor the user's cache is writable.

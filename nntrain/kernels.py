@@ -32,17 +32,21 @@ class Kernel:
     def __init__(self, function: Any, signature: str | None = None) -> None:
         """With a `signature`, that one version is compiled, and serves all calls that it can."""
         self.function, self.signature = function, signature
+        self._compiled: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
         if (calls := recording.get()) is None:
             return self.compiled(*arguments)
         return calls.append(functools.partial(self, *arguments))
 
-    @functools.cached_property
+    @property
     def compiled(self) -> Any:
-        from nntrain.compiler import dispatcher
+        # Not cached_property, whose lock in Python 3.11 could deadlock with the compiler's.
+        if self._compiled is None:
+            from nntrain.compiler import dispatcher
 
-        return dispatcher(self.function, self.signature)
+            self._compiled = dispatcher(self.function, self.signature)
+        return self._compiled
 
     @property
     def _numba_type_(self) -> Any:

@@ -25,7 +25,7 @@ class Network:
     """Runs any stack of layers, or a single layer, forwards and backwards. Samples are rows.
 
     With `copy=True`, the network keeps its own copies of what `backward` needs. With
-    `copy=False` it keeps references to `forward`'s input and output instead, which the caller
+    `copy=False` it may keep references to `forward`'s input and output instead, which the caller
     must then leave unchanged until `backward` has run.
     """
 
@@ -99,11 +99,11 @@ class Network:
         self._last = None
         batch = self.batch(len(x), training, needs_dx=True)
         out = self._result(out, batch.y)
-        if not self.copy and self._fits(x) and not np.may_share_memory(x, out):
+        if not self.copy and self._in_place(x) and not np.may_share_memory(x, out):
             batch = replace(batch, x=x)
         else:
             batch.x[...] = x
-        if not self.copy and self._fits(out):
+        if not self.copy and self._in_place(out):
             batch = replace(batch, y=out)
         with single_threaded_blas():
             batch.forward()
@@ -122,12 +122,12 @@ class Network:
                 f"backward needs dy in the last output's shape, {batch.y.shape}, not {dy.shape}."
             )
         out = self._result(out, batch.dx)
-        if self._fits(dy):
+        if self._in_place(dy):
             batch = replace(batch, dy=dy)
         else:
             batch.dy[...] = dy
         read = batch.x, batch.y, batch.dy
-        if self._fits(out) and not any(np.may_share_memory(out, array) for array in read):
+        if self._in_place(out) and not any(np.may_share_memory(out, array) for array in read):
             batch = replace(batch, dx=out)
         with single_threaded_blas():
             batch.backward()
@@ -168,8 +168,9 @@ class Network:
         names = (f"{prefix}.{name}" for prefix, part, _ in walk for name in part.plan.params)
         return {name: self.arena.entries[name].view(flat) for name in names}
 
-    def _fits(self, array: Array) -> bool:
-        return array.dtype == self.dtype and array.flags.carray
+    def _in_place(self, array: Array) -> bool:
+        """A tape knows only the network's own buffers, and with products it repays a copy."""
+        return not self._products and array.dtype == self.dtype and array.flags.carray
 
     def _result(self, out: Array | None, like: Array) -> Array:
         if out is None:

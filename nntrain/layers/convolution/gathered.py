@@ -21,7 +21,7 @@ def product(a: Array, places: tuple[Array, ...], b: Array, c: Array, add: bool =
 
     `places` are the planes, rows and columns, as uint64. Rows of b and c are contiguous.
     """
-    width = LANES if c.shape[2] < 2 * LANES else 2 * LANES
+    width = 2 * LANES if c.shape[2] >= 2 * LANES and c.itemsize == 4 else LANES
     _kernel(a.dtype.name, width)(a.ravel(), *places, b, c, add)
 
 
