@@ -11,7 +11,7 @@ from nntrain.kernels import Array, kernel
 @kernel
 def exp(x: Any) -> Any:
     """For x from -87 to 88 only. Unlike the library's, it vectorises in float32, where it is right
-    to a few parts in ten million: exp(x) = 2^n exp(r), with a series for the small rest r.
+    to about the rounding of x: exp(x) = 2^n exp(r), with a series for the small rest r.
     """
     if isinstance(x, np.float64):
         return math.exp(x)

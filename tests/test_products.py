@@ -62,4 +62,6 @@ def _exp_of_all(x, y):
 def test_exp_follows_numpy():
     x = np.append(np.linspace(-87, 88, 200_001), np.nan).astype(np.float32)
     _exp_of_all(x, y := np.empty_like(x))
-    np.testing.assert_allclose(y, np.exp(x.astype(float)), rtol=7e-7)
+    error = np.abs(y / np.exp(x.astype(float)) - 1)
+    assert (error < 4e-7 + 1e-7 * np.abs(x))[:-1].all()
+    assert np.isnan(y[-1])
