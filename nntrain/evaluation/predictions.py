@@ -15,8 +15,11 @@ import pyarrow.compute as pc
 from nntrain.data.tables.table import is_text
 from nntrain.errors import InputError, listed, quoted
 from nntrain.files import replacing, shown
+from nntrain.machine import available_cores
 from nntrain.model import Model
+from nntrain.team import Team
 
+_PRODUCTS_PER_CELL = 4000
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 _HARMLESS = r"^ *([-+]|[-+][$€£]?[0-9.,]*[0-9][0-9.,]*([eE][-+]?[0-9]+)? ?%?) *$"
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
@@ -55,9 +58,7 @@ def write_csv(
         if number == 0:
             header = _csv_cells(pa.array(batch.schema.names), to_terminal).to_pylist()
             file.write((",".join(header) + "\n").encode())
-        cells = [_csv_cells(column, to_terminal) for column in batch.columns]
-        lines = pc.binary_join_element_wise(*cells, ",")
-        file.write(("\n".join(lines.to_pylist()) + "\n").encode())
+        file.writelines(_csv_pieces(batch, to_terminal))
 
 
 def save_predictions(batches: Iterable[pa.RecordBatch], path: Path) -> None:
@@ -88,6 +89,22 @@ def _write_parquet(batches: Iterable[pa.RecordBatch], file: IO[bytes]) -> None:
     with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
         for batch in itertools.chain([first], batches):
             writer.write_batch(batch)
+
+
+def _csv_pieces(batch: pa.RecordBatch, to_terminal: bool) -> list[bytes]:
+    """Spelling the numbers takes as long as predicting them, so it too is shared over the cores."""
+    team = Team(available_cores(), _PRODUCTS_PER_CELL * batch.num_rows * batch.num_columns)
+    pieces = [b""] * team.threads
+
+    def spell(thread: int, rows: slice) -> None:
+        cells = [_csv_cells(column, to_terminal) for column in batch[rows].columns]
+        lines = pc.binary_join_element_wise(*cells, ",")
+        text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+        pieces[thread] = text[0].as_buffer().to_pybytes() + b"\n"
+
+    if batch.num_rows:
+        team.split(batch.num_rows, spell)
+    return pieces
 
 
 def _csv_cells(column: pa.Array, to_terminal: bool) -> pa.Array:
