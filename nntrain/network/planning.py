@@ -44,4 +44,4 @@ def require_memory(needed: int, root: Part, rows: int) -> None:
 def scoring_rows(root: Part) -> int:
     """A batch size for inference: large enough for BLAS, small enough for the cache."""
     values = sum(math.prod(part.input_shape) for _, part, _ in root.walk())
-    return max(8, min(1024, 2**21 // values))
+    return max(8, min(2048, 2**21 // values))
