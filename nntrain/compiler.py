@@ -15,8 +15,8 @@ from nntrain.errors import notices
 
 # Not full fastmath, which assumes that no NaN exists and so would hide divergence.
 _SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-_SHARED_FILES = "compiler.py", "lanes.py", "primitives.py"
-_SHARED = zlib.crc32(b"".join(Path(__file__).with_name(n).read_bytes() for n in _SHARED_FILES))
+_SHARED_FILES = "compiler.py", "lanes.py", "primitives.py", "products/blas.py", "products/sparse.py"
+_SHARED = zlib.crc32(b"".join((Path(__file__).parent / n).read_bytes() for n in _SHARED_FILES))
 
 
 @global_compiler_lock  # type: ignore[untyped-decorator]

@@ -21,7 +21,8 @@ recording: ContextVar[list[Any] | None] = ContextVar("recording", default=None)
 def kernel(function: Function) -> Function:
     """Compile `function` with Numba when it is first called, and cache the result on disk.
 
-    It may call what its own file, `lanes` and `primitives` define: the cache watches no others.
+    It may call kernels of its own file, and of the files that `compiler` lists as shared: the cache
+    watches no others.
     """
     return cast(Function, Kernel(function))
 

@@ -14,7 +14,7 @@ from nntrain.kernels import Array
 from nntrain.machine import helpers
 from nntrain.primitives import add_to
 from nntrain.products import multiply
-from nntrain.tape import fork
+from nntrain.tape import fork, run
 
 PRODUCTS_WORTH_WAKING = 12_000_000
 """Multiply-adds below which waking a sleeping thread costs what it saves."""
@@ -22,6 +22,8 @@ PRODUCTS_IN_A_SHARE = 250_000
 """The fewest that are worth handing to a thread that is already watching a tape."""
 PRODUCTS_PER_VALUE = 24
 """What moving a value through memory costs, in multiply-adds."""
+
+_SHORTEST_SHARE = 8
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,8 @@ class Team:
             partial(work, i, slice(count * i // shares, count * (i + 1) // shares))
             for i in range(shares)
         ]
-        fork(
-            parts, partial(_side_by_side if self.work > PRODUCTS_WORTH_WAKING else _in_turn, parts)
-        )
+        in_python = _side_by_side if self.work > PRODUCTS_WORTH_WAKING else _in_turn
+        fork(parts, partial(in_python, parts))
         return shares
 
     def elementwise(self, work: Callable[..., None], arrays: Sequence[Array], *rest: Any) -> None:
@@ -56,8 +57,11 @@ class Team:
     def matmul(self, a: Array, b: Array, out: Array) -> None:
         """out = a b, for matrices."""
         (m, k), n = a.shape, b.shape[1]
-        team, side = Team(self.threads, m * k * n), _side_to_cut(a, b)
-        if side == "k" and out.flags.c_contiguous:
+        side, length = _side_to_cut(a, b)
+        team = Team(min(self.threads, length // _SHORTEST_SHARE), m * k * n)
+        if m == 1:  # NumPy has a quicker way for that, which does not copy b first.
+            run(np.matmul, a, b, out)
+        elif side == "k" and out.flags.c_contiguous:
             team._sum_of_parts(a, b, out)
         elif side == "n":
             team.split(n, lambda _, some: multiply(a, b[:, some], out[:, some]))
@@ -75,7 +79,7 @@ class Team:
         self.split(len(out), add_up)
 
 
-def _side_to_cut(a: Array, b: Array) -> str:
+def _side_to_cut(a: Array, b: Array) -> tuple[str, int]:
     """For (m, k) by (k, n). Moving data between cores is slow, so x W, x' dy and dy W' are all cut
     alike: between samples, as other work is, or where the weights are larger, between those.
     """
@@ -84,7 +88,8 @@ def _side_to_cut(a: Array, b: Array) -> str:
     samples, inputs, units = "kmn" if transposed[0] else "mnk" if transposed[1] else "mkn"
     cut, whole = (units, inputs) if size[units] > 2 * size[inputs] else (inputs, units)
     moved = size[samples] * (size[cut] / 2 + size[whole])
-    return samples if size[inputs] * size[units] <= moved else cut
+    side = samples if size[inputs] * size[units] <= moved else cut
+    return side, size[side]
 
 
 def _in_turn(parts: Sequence[Callable[[], object]]) -> None:

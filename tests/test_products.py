@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from nntrain import primitives
 from nntrain.kernels import kernel
 from nntrain.products import multiply, routes
+from nntrain.products.sparse import skipping_zeros
 
 sizes = st.integers(1, 20) | st.integers(60, 270)
 densities = st.sampled_from([0, 0.05, 0.4, 1])
@@ -20,9 +21,7 @@ def matrix(rng, shape, density, order):
 
 
 @given(sizes, sizes, sizes, densities, densities, orders, orders, orders)
-@pytest.mark.parametrize(
-    "way", [multiply, lambda a, b, c: routes._skipping_zeros(a, b, c, c.shape[1])]
-)
+@pytest.mark.parametrize("way", [multiply, skipping_zeros])
 def test_products_match_numpy(way, m, k, n, of_a, of_b, order_a, order_b, order_c):
     rng = np.random.default_rng(0)
     a, b = matrix(rng, (m, k), of_a, order_a), matrix(rng, (k, n), of_b, order_b)
@@ -35,7 +34,7 @@ def test_products_match_numpy(way, m, k, n, of_a, of_b, order_a, order_b, order_
 def test_a_tall_factor_is_taken_in_blocks():
     rng = np.random.default_rng(0)
     a, b = matrix(rng, (1001, 700), 0.2, "C"), matrix(rng, (700, 130), 1, "C")
-    assert routes._cost(a, 1001, 700, 130)[0] < 1 <= routes._cost(b, 130, 700, 1001)[0]
+    assert routes._cost(a, 130)[0] < 1 <= routes._cost(b.T, 1001)[0]
     multiply(a, b, c := np.empty((1001, 130), np.float32))
     np.testing.assert_allclose(c, a @ b, atol=1e-3)
 

@@ -10,8 +10,7 @@ from nntrain.tape import run
 def multiply(a: Array, b: Array, out: Array) -> None:
     """out = a b. Where `a` or `b` is largely zeros, as after a relu, those terms are left out."""
     laid_out = _by_rows(out) and all(_by_rows(factor) or _by_rows(factor.T) for factor in (a, b))
-    # For a single row NumPy has a quicker way, which does not copy b first.
-    if not laid_out or len(out) == 1 or not sgemm_address():
+    if not laid_out or not sgemm_address():
         run(np.matmul, a, b, out)
         return
     if a.shape[1] != len(b) or (len(a), b.shape[1]) != out.shape:

@@ -5,6 +5,7 @@ cost nanoseconds in place of microseconds, hold no lock that other threads want,
 share to another core far sooner than a sleeping thread would wake.
 """
 
-from nntrain.tape.recording import Repeated, Tape, fork, kernels_only, run
+from nntrain.tape.player import Repeated, Tape
+from nntrain.tape.recording import fork, kernels_only, run
 
 __all__ = ["Repeated", "Tape", "fork", "kernels_only", "run"]

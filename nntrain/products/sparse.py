@@ -1,0 +1,76 @@
+"""A float32 product that leaves out the zeros of its first factor."""
+
+import numpy as np
+from numba.core.codegen import get_host_cpu_features
+
+from nntrain import lanes
+from nntrain.kernels import Array, Kernel, kernel
+from nntrain.lanes import LANES, load, put
+
+WIDTH = 128 if "+avx512f" in get_host_cpu_features() else 64  # Eight registers of sums.
+PACKED_VALUES = 1 << 18
+_DEPTH = 64  # The bits of a mask.
+
+
+@kernel
+def skipping_zeros(a: Array, b: Array, c: Array) -> None:
+    """c[row] = sum(a[row, j] b[j]) over the j where a is not zero.
+
+    a is copied in strips of 64 columns, with a mask of bits for each row. b is taken in panels
+    that fit the nearest cache, while a stretch of c's row stays in registers.
+    """
+    (m, k), n = a.shape, b.shape[1]
+    blocks = -(-m * k // PACKED_VALUES)
+    height, strips = -(-m // blocks), -(-k // _DEPTH)
+    packed, masks = (
+        np.empty((strips, height, _DEPTH), a.dtype),
+        np.empty((strips, height), np.int64),
+    )
+    panel, sums = np.zeros((_DEPTH, WIDTH), a.dtype), np.empty((height, WIDTH), a.dtype)
+    for top in range(0, m, height):
+        rows = min(height, m - top)
+        for strip in range(strips):
+            values, first = packed[strip], strip * _DEPTH
+            _copy(a[top:, first:], values)
+            inside = -1 if first + _DEPTH <= k else (1 << (k - first)) - 1
+            for row in range(rows):
+                masks[strip, row] = inside & lanes.nonzero_bits(load(values, row * _DEPTH, _DEPTH))
+        for left in range(0, n, WIDTH):
+            for strip in range(strips):
+                _copy(b[strip * _DEPTH :, left:], panel)
+                for row in range(rows):
+                    total = load(sums, row * WIDTH, WIDTH) if strip else lanes.zeros(sums, WIDTH)
+                    bits = masks[strip, row]
+                    while bits:
+                        j = lanes.lowest_bit(bits)
+                        total += packed[strip, row, j] * load(panel, np.int64(j) * WIDTH, WIDTH)
+                        bits &= bits - 1
+                    put(sums, row * WIDTH, total)
+            _copy(sums, c[top:, left:])
+
+
+def _copy_corner(source: Array, target: Array) -> None:
+    """As much as fits, from the top left. One lies by rows, and the other by rows or by columns."""
+    rows, columns = min(len(source), len(target)), min(source.shape[1], target.shape[1])
+    from_row, from_column = source.strides[0] // 4, source.strides[1] // 4
+    to_row, to_column = target.strides[0] // 4, target.strides[1] // 4
+    if rows < LANES or columns < LANES:
+        for i in range(rows):
+            for j in range(columns):
+                target[i, j] = source[i, j]
+    elif from_column == to_column == 1:
+        for i in range(rows):
+            for start in range(0, columns, LANES):
+                j = min(start, columns - LANES)  # The last eight overlap those before.
+                put(target, i * to_row + j, load(source, i * from_row + j, LANES))
+    else:
+        if from_column != 1:
+            rows, columns, from_row, to_column = columns, rows, from_column, to_row
+        for first in range(0, rows, LANES):
+            for start in range(0, columns, LANES):
+                i, j = min(first, rows - LANES), min(start, columns - LANES)
+                square = lanes.load8(source, i * from_row + j, from_row, 0, LANES, LANES)
+                lanes.store(target, j * to_column + i, to_column, LANES, lanes.transposed(square))
+
+
+_copy = Kernel(_copy_corner, "void(float32[:, :], float32[:, :])")
