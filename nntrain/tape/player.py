@@ -41,7 +41,10 @@ class Tape:
         self._stages: list[Any] = []
         """Each is a table of phases for `playback`, or a call for Python."""
         for compiled, group in groupby(items, lambda item: isinstance(item, Phase)):
-            self._stages += [np.array([*map(starts, group)], np.int64)] if compiled else group
+            if compiled:
+                self._stages.append(np.array([*map(starts, group)], np.int64))
+            else:
+                self._stages += group
         self._code, self._board = np.array(code, np.int64), playback.new_board(self._seats)
 
     def play(self, times: int = 1) -> None:
