@@ -15,8 +15,9 @@ from nntrain.errors import notices
 
 # Not full fastmath, which assumes that no NaN exists and so would hide divergence.
 _SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-_SHARED_FILES = "compiler.py", "lanes.py", "primitives.py", "products/blas.py", "products/sparse.py"
-_SHARED = zlib.crc32(b"".join((Path(__file__).parent / n).read_bytes() for n in _SHARED_FILES))
+_SHARED_MODULES = "compiler", "kernels", "lanes", "primitives", "products/blas", "products/sparse"
+_SOURCES = (Path(__file__).parent / f"{name}.py" for name in _SHARED_MODULES)
+_SHARED = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 
 @global_compiler_lock  # type: ignore[untyped-decorator]

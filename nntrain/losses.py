@@ -26,23 +26,6 @@ class Loss(Choice):
     def measure(self, y: Array, target: Array, losses: Array, dy: Array) -> None:
         """Write each row's loss into `losses`, and that loss's gradient into the row of `dy`."""
 
-    def mean(self, y: Array, target: Array, weights: Array, losses: Array, dy: Array) -> float:
-        """Return the mean of weights x losses, and leave the gradient of that mean in `dy`."""
-        self.write_mean(y, target, weights, losses, dy, mean := np.empty(1))
-        return float(mean[0])
-
-    @kernels_only
-    def write_mean(
-        self, y: Array, target: Array, weights: Array, losses: Array, dy: Array, mean: Array
-    ) -> None:
-        if target.shape != (y.shape[:1] if self.takes == "classes" else y.shape):
-            raise InputError(
-                f"{self.type_name()} gets outputs of {spell_shape(y.shape)} but targets of "
-                f"{spell_shape(target.shape)}, and losses never broadcast. Make them agree."
-            )
-        run(self.measure, y, target, losses, dy)
-        _weigh(losses, weights, dy, mean)
-
     @classmethod
     def examples(cls) -> list[dict[str, Any]]:
         """The options that gradcheck tries."""
@@ -118,6 +101,25 @@ class Huber(Loss):
         np.clip(error, -self.delta, self.delta, out=dy)
         np.mean(dy * (error - dy / 2), axis=1, out=losses)
         dy /= y.shape[1]
+
+
+def mean_loss(loss: Loss, y: Array, target: Array, weights: Array, dy: Array) -> float:
+    """Return the mean of weights x losses, and leave the gradient of that mean in `dy`."""
+    write_mean(loss, y, target, weights, np.full(len(y), np.nan, y.dtype), dy, mean := np.empty(1))
+    return float(mean[0])
+
+
+@kernels_only
+def write_mean(
+    loss: Loss, y: Array, target: Array, weights: Array, losses: Array, dy: Array, mean: Array
+) -> None:
+    if target.shape != (y.shape[:1] if loss.takes == "classes" else y.shape):
+        raise InputError(
+            f"{loss.type_name()} gets outputs of {spell_shape(y.shape)} but targets of "
+            f"{spell_shape(target.shape)}, and losses never broadcast. Make them agree."
+        )
+    run(loss.measure, y, target, losses, dy)
+    _weigh(losses, weights, dy, mean)
 
 
 @kernel

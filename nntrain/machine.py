@@ -14,7 +14,6 @@ from typing import Any
 
 import psutil
 
-_MOST_HELPERS = 1024  # A thread starts only when none is idle, so no job waits behind another.
 _deciding = threading.Lock()
 _limits: list[Any] = []
 
@@ -44,8 +43,9 @@ def single_threaded_blas() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-def helpers() -> ThreadPoolExecutor:
-    return _helpers(os.getpid())
+def helpers(role: str) -> ThreadPoolExecutor:
+    """Each role has threads of its own, so that work never waits behind those who watch a tape."""
+    return _helpers(role, os.getpid())
 
 
 @functools.cache
@@ -56,9 +56,9 @@ def sgemm_address() -> int:
 
 
 @functools.cache
-def _helpers(_process: int) -> ThreadPoolExecutor:
+def _helpers(role: str, _process: int) -> ThreadPoolExecutor:
     # One pool for each process, because threads do not survive a fork.
-    return ThreadPoolExecutor(_MOST_HELPERS, thread_name_prefix="nntrain-team")
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix=f"nntrain-{role}")
 
 
 @functools.cache

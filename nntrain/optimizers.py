@@ -19,6 +19,11 @@ _LR_HELP = "The learning rate."
 _EPS_HELP = "Added to the divisor, so that nothing is divided by zero."
 
 
+def clocks_for(first: int, factors: Array) -> Array:
+    """A clock for each of the steps from number `first` on."""
+    return np.column_stack([first + np.arange(len(factors)), factors])
+
+
 class Slots(NamedTuple):
     """The flat float32 arrays that a step works on. The first `decayed` weights decay."""
 

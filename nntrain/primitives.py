@@ -55,3 +55,9 @@ def add_rows(rows: Array, total: Array) -> None:
     for row in range(rows.shape[0]):
         for column in range(rows.shape[1]):
             total[column] += rows[row, column]
+
+
+@kernel
+def sum_rows(rows: Array, total: Array) -> None:
+    clear(total)
+    add_rows(rows, total)

@@ -13,7 +13,7 @@ import numpy as np
 from nntrain.kernels import Array
 from nntrain.machine import helpers
 from nntrain.primitives import add_to
-from nntrain.products import multiply
+from nntrain.products import by_rows, multiply
 from nntrain.tape import fork, run
 
 PRODUCTS_WORTH_WAKING = 12_000_000
@@ -24,6 +24,7 @@ PRODUCTS_PER_VALUE = 24
 """What moving a value through memory costs, in multiply-adds."""
 
 _SHORTEST_SHARE = 8
+_M, _K, _N = range(3)  # The sides of a product of (m, k) by (k, n).
 
 
 @dataclass(frozen=True)
@@ -52,44 +53,57 @@ class Team:
 
     def elementwise(self, work: Callable[..., None], arrays: Sequence[Array], *rest: Any) -> None:
         """Call `work(*arrays, *rest)` on shares of the contiguous arrays' rows, flattened."""
-        self.split(len(arrays[0]), lambda _, rows: work(*(a[rows].ravel() for a in arrays), *rest))
+
+        def on_share(_: int, rows: slice) -> None:
+            work(*(array[rows].reshape(-1, copy=False) for array in arrays), *rest)
+
+        self.split(len(arrays[0]), on_share)
+
+    def add_up(self, parts: Sequence[Array], total: Array) -> None:
+        """Add what other threads have summed to `total`."""
+
+        def on_share(_: int, rows: slice) -> None:
+            for part in parts:
+                add_to(part[rows].ravel(), total[rows].ravel())
+
+        if parts:
+            self.split(len(total), on_share)
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
         """out = a b, for matrices."""
-        (m, k), n = a.shape, b.shape[1]
-        side, length = _side_to_cut(a, b)
-        team = Team(min(self.threads, length // _SHORTEST_SHARE), m * k * n)
-        if m == 1:  # NumPy has a quicker way for that, which does not copy b first.
+        (m, k), n = a.shape, b.shape[-1]
+        apart = not (np.may_share_memory(a, out) or np.may_share_memory(b, out))
+        # NumPy has a quicker way for one row, and knows what to do with the rest of these.
+        if m == 1 or not apart or (b.shape, out.shape) != ((k, n), (m, n)) or not out.flags.carray:
             run(np.matmul, a, b, out)
-        elif side == "k" and out.flags.c_contiguous:
-            team._sum_of_parts(a, b, out)
-        elif side == "n":
+            return
+        side = _side_to_cut(a, b)
+        length = (m, k, n)[side]
+        team = Team(min(self.threads, length // _SHORTEST_SHARE), m * k * n)
+        if side == _M:
+            team.split(m, lambda _, some: multiply(a[some], b, out[some]))
+        elif side == _N:
             team.split(n, lambda _, some: multiply(a, b[:, some], out[:, some]))
         else:
-            team.split(m, lambda _, some: multiply(a[some], b, out[some]))
-
-    def _sum_of_parts(self, a: Array, b: Array, out: Array) -> None:
-        parts = [out, *np.empty((self.shares(len(b)) - 1, *out.shape), out.dtype)]
-        self.split(len(b), lambda thread, some: multiply(a[:, some], b[some], parts[thread]))
-
-        def add_up(_: int, rows: slice) -> None:
-            for part in parts[1:]:
-                add_to(part[rows].ravel(), out[rows].ravel())
-
-        self.split(len(out), add_up)
+            parts = [out, *np.empty((team.shares(k) - 1, m, n), out.dtype)]
+            team.split(k, lambda thread, some: multiply(a[:, some], b[some], parts[thread]))
+            team.add_up(parts[1:], out)
 
 
-def _side_to_cut(a: Array, b: Array) -> tuple[str, int]:
-    """For (m, k) by (k, n). Moving data between cores is slow, so x W, x' dy and dy W' are all cut
-    alike: between samples, as other work is, or where the weights are larger, between those.
+def _side_to_cut(a: Array, b: Array) -> int:
+    """Moving data between cores is slow, so a layer's three products are all cut alike: between
+    samples, as its other work is, unless its weights are the larger load to move.
     """
-    size = {"m": len(a), "k": len(b), "n": b.shape[1]}
-    transposed = [matrix.strides[0] < matrix.strides[1] for matrix in (a, b)]
-    samples, inputs, units = "kmn" if transposed[0] else "mnk" if transposed[1] else "mkn"
+    if not by_rows(a):  # x' dy
+        samples, inputs, units = _K, _M, _N
+    elif not by_rows(b):  # dy W'
+        samples, inputs, units = _M, _N, _K
+    else:  # x W
+        samples, inputs, units = _M, _K, _N
+    size = *a.shape, b.shape[1]
     cut, whole = (units, inputs) if size[units] > 2 * size[inputs] else (inputs, units)
-    moved = size[samples] * (size[cut] / 2 + size[whole])
-    side = samples if size[inputs] * size[units] <= moved else cut
-    return side, size[side]
+    activations = size[samples] * (size[cut] / 2 + size[whole])
+    return samples if size[inputs] * size[units] <= activations else cut
 
 
 def _in_turn(parts: Sequence[Callable[[], object]]) -> None:
@@ -99,7 +113,7 @@ def _in_turn(parts: Sequence[Callable[[], object]]) -> None:
 
 def _side_by_side(parts: Sequence[Callable[[], object]]) -> None:
     # The copied context carries np.errstate to the other threads.
-    others = [helpers().submit(contextvars.copy_context().run, part) for part in parts[1:]]
+    others = [helpers("team").submit(contextvars.copy_context().run, part) for part in parts[1:]]
     try:
         parts[0]()
     finally:

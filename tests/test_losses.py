@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from nntrain import InputError
-from nntrain.losses import MAE, MSE, BinaryCrossEntropy, CrossEntropy, Huber
+from nntrain.losses import MAE, MSE, BinaryCrossEntropy, CrossEntropy, Huber, mean_loss
 
 RNG = np.random.default_rng(0)
 Y, T = 2 * RNG.standard_normal((2, 20, 3))
@@ -13,7 +13,7 @@ P = np.exp(Y) / np.exp(Y).sum(axis=1, keepdims=True)
 
 def mean(loss, y, target, weights=None):
     weights = np.ones(len(y)) if weights is None else weights / weights.mean()
-    return loss.mean(y, target, weights, np.empty(len(y)), np.empty_like(y))
+    return mean_loss(loss, y, target, weights, np.empty_like(y))
 
 
 def test_values_match_scikit_learn():

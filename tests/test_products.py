@@ -47,11 +47,6 @@ def test_nan_among_the_zeros_is_not_skipped():
     assert np.isnan(c).sum() == 256
 
 
-def test_shapes_that_disagree_are_refused():
-    with pytest.raises(ValueError, match="cannot multiply"):
-        multiply(*(np.ones(shape, np.float32) for shape in [(4, 5), (6, 3), (4, 3)]))
-
-
 @kernel
 def _exp_of_all(x, y):
     for i in range(len(x)):

@@ -1,3 +1,4 @@
+import functools
 import time
 
 import numpy as np
@@ -59,7 +60,7 @@ def test_an_error_in_a_kernel_stops_the_tape_and_is_raised(seat):
 
 
 def test_helpers_leave_when_the_tape_ends_or_fails(monkeypatch):
-    watchers, pool = [], helpers()
+    watchers, pool = [], helpers("tape")
     submit = pool.submit
     monkeypatch.setattr(pool, "submit", lambda *call: watchers.append(submit(*call)))
     values = np.zeros((3, 4))
@@ -76,6 +77,7 @@ def test_helpers_leave_when_the_tape_ends_or_fails(monkeypatch):
 
 def test_a_subclass_that_uses_numpy_is_not_taken_for_its_parent():
     class Doubled(ReLU):
+        @functools.wraps(ReLU.forward)
         def forward(self, x, y, own):
             super().forward(x, y, own)
             y *= 2

@@ -1,3 +1,6 @@
+import os
+import threading
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -5,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nntrain import Network
+from nntrain import Network, primitives
 from nntrain.data.encoders import Scaler
 from nntrain.layers import Dense, ReLU
 from nntrain.machine import single_threaded_blas
@@ -39,7 +42,7 @@ def test_the_result_does_not_depend_on_who_takes_a_share(monkeypatch):
     with single_threaded_blas():
         with monkeypatch.context() as patch:
             nobody = SimpleNamespace(submit=lambda *_: None)
-            patch.setattr("nntrain.machine._helpers", lambda _: nobody)
+            patch.setattr("nntrain.machine._helpers", lambda *_: nobody)
             tape.play()
         alone = result.copy()
         for _ in range(50):
@@ -71,3 +74,45 @@ def test_a_shared_optimizer_step_equals_a_plain_one(kind):
             kind(lr=0.1, weight_decay=0.5).step(slots, np.array([step, 1.0]))
         results.append([w, *slots.moments])
     np.testing.assert_allclose(*results, atol=1e-6)
+
+
+def test_a_product_may_overwrite_its_factor():
+    a, b = np.random.default_rng(0).standard_normal((2, 200, 200), np.float32)
+    expected = a @ b
+    Team(2).matmul(a, b, a)
+    np.testing.assert_allclose(a, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(900, 64), (800, 64), (64, 64)], [(64, 64), (64, 64), (90, 64)]]
+)
+def test_shapes_that_disagree_are_refused(shapes):
+    a, b, out = (np.ones(shape, np.float32) for shape in shapes)
+    with pytest.raises(ValueError, match="mismatch"):
+        Team(2).matmul(a.T, b, out)
+
+
+def test_results_are_never_written_to_a_copy():
+    wide = np.ones((4, 6), np.float32)
+    with pytest.raises(ValueError, match="copy"):
+        Team().elementwise(primitives.clear, [wide[:, :3]])
+
+
+def test_a_failure_in_one_block_stops_the_other_threads():
+    net, done = Network([Dense(units=1000)], (1000,), threads=2), []
+
+    def work(rows, thread):
+        if thread == 0:
+            raise KeyboardInterrupt
+        done.append(time.sleep(0.01))
+
+    with pytest.raises(KeyboardInterrupt):
+        net.in_blocks(2_000_000, work)
+    assert len(done) < 1000
+
+
+def test_threads_do_not_pile_up():
+    net, x = Network([Dense(units=100)], (100,), threads=2), np.ones((100, 100), np.float32)
+    for _ in range(2000):
+        net.forward(x)
+    assert sum("nntrain-tape" in t.name for t in threading.enumerate()) <= os.cpu_count()

@@ -11,7 +11,7 @@ from nntrain.gradcheck.probing import Finding, Prober, Status
 from nntrain.kernels import Array, Shape
 from nntrain.layers import Layer
 from nntrain.layers.base import Part
-from nntrain.losses import Loss
+from nntrain.losses import Loss, mean_loss
 from nntrain.machine import single_threaded_blas
 from nntrain.network import Network
 from nntrain.network.fusion import RULES
@@ -151,7 +151,7 @@ def _loss_objective(loss: Loss, width: int, rng: "np.random.Generator") -> Objec
     classes = loss.takes == "classes"
     target = rng.integers(width, size=_ROWS) if classes else rng.uniform(0.1, 0.9, (_ROWS, width))
     weights = rng.uniform(0.5, 1.5, _ROWS)
-    return lambda y, dy: np.array(loss.mean(y, target, weights, np.full(_ROWS, np.nan), dy))
+    return lambda y, dy: np.array(mean_loss(loss, y, target, weights, dy))
 
 
 def _spread(shape: Shape, rng: "np.random.Generator") -> Array:

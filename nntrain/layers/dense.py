@@ -119,8 +119,7 @@ def _bias_gradient(y: Array, dy: Array, own: Own, relu: bool) -> None:
             primitives.add_rows(dy[rows], sums)
 
     threads = own.team.split(len(dy), work)
-    primitives.clear(own.grad.bias)
-    primitives.add_rows(own.bias_sums[:threads], own.grad.bias)
+    primitives.sum_rows(own.bias_sums[:threads], own.grad.bias)
 
 
 def _backward_products(x: Array, dz: Array, dx: Array, own: Own) -> None:

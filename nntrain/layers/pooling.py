@@ -255,8 +255,7 @@ def _average(
 @kernel
 def _channel_means(x: Array, y: Array) -> None:
     for row in range(len(x)):
-        primitives.clear(y[row])
-        primitives.add_rows(x[row], y[row])
+        primitives.sum_rows(x[row], y[row])
         for c in range(x.shape[2]):
             y[row, c] /= x.shape[1]
 

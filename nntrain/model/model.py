@@ -36,15 +36,15 @@ class Member:
     def outputs(self, x: Array, rows: Array) -> Array:
         result = np.empty((len(rows), *self.network.output_shape), np.float32)
 
-        def work(some: slice, seat: int) -> None:
-            result[some] = self.block_outputs(x, rows[some].astype(np.intp), seat)
+        def work(some: slice, thread: int) -> None:
+            result[some] = self.block_outputs(x, rows[some].astype(np.intp), thread)
 
         self.network.in_blocks(len(rows), work)
         return result
 
-    def block_outputs(self, x: Array, rows: Array, seat: int) -> Array:
-        """Good until the seat's next block."""
-        batch = self.network.scoring_batch(len(rows), seat)
+    def block_outputs(self, x: Array, rows: Array, thread: int) -> Array:
+        """Good until the thread's next block."""
+        batch = self.network.scoring_batch(len(rows), thread)
         self.encoder.fill(x, rows, batch.x)
         batch.forward()
         return batch.y
@@ -111,9 +111,11 @@ class Model:
         """Probabilities or numbers for rows as read: the members' mean."""
         result = np.empty((len(x), len(self.baseline)), order="F")
 
-        def work(some: slice, seat: int) -> None:
+        def work(some: slice, thread: int) -> None:
             rows = np.arange(some.start, some.stop)
-            first, *others = (self.scores(m, m.block_outputs(x, rows, seat)) for m in self.members)
+            first, *others = (
+                self.scores(m, m.block_outputs(x, rows, thread)) for m in self.members
+            )
             result[some] = self.finish(sum(others, first) / len(self.members))
 
         with self._busy:

@@ -54,43 +54,42 @@ class Buffers:
         return self._batches[key]
 
     def _bind(self, rows: int, training: bool, needs_dx: bool) -> Batch:
-        def view(key: str, shape: Shape) -> Array:
-            return self.arrays[key][: math.prod(shape)].reshape(shape)
-
-        def own_of(name: str, part: Part, training: bool, needs_dx: bool) -> Own:
-            training = training and not part.layer.frozen
-            work = max(part.plan.products, PRODUCTS_PER_VALUE * math.prod(part.input_shape))
-            team = Team(self.threads, rows * work)
-            own = Own(training, needs_dx, part.plan.shape, self.rng, team, SimpleNamespace(), [])
-            arrays = {
-                key: view(f"{name}/{key}", shape)
-                for key, shape in _scratch_shapes(part, rows, self.threads).items()
-            }
-            for key in (*part.plan.params, *part.plan.state):
-                entry = self.arena.entries[f"{name}.{key}"]
-                arrays[key] = entry.view(self.arena.values)
-                setattr(own.grad, key, entry.view(self.arena.gradients))
-            if taken := arrays.keys() & {field.name for field in fields(Own)}:
-                raise InputError(f"{part.layer.type_name()} must rename its array {min(taken)}.")
-            for key, value in {**arrays, **part.plan.facts}.items():
-                setattr(own, key, value)
-            for index, inner in enumerate(part.plan.parts):
-                inner_name = f"{name}.{inner.name}".lstrip(".")
-                own.parts.append(
-                    Step(
-                        inner.layer,
-                        own_of(inner_name, inner, training, needs_dx),
-                        view(f"{inner_name} y", (rows, *inner.plan.shape)),
-                        view(f"{name} dx{index % 2}", (rows, *inner.input_shape)),
-                    )
-                )
-                needs_dx = needs_dx or _learns(inner)
-            return own
-
         inputs, outputs = (rows, *self.root.input_shape), (rows, *self.root.plan.shape)
-        own = own_of("", self.root, training, needs_dx)
-        ends = view("x", inputs), view("y", outputs), view("dy", outputs), view("dx", inputs)
-        return Batch(self.root.layer, own, *ends)
+        ends = map(self._view, ("x", "y", "dy", "dx"), (inputs, outputs, outputs, inputs))
+        return Batch(self.root.layer, self._own("", self.root, rows, training, needs_dx), *ends)
+
+    def _own(self, name: str, part: Part, rows: int, training: bool, needs_dx: bool) -> Own:
+        training = training and not part.layer.frozen
+        work = max(part.plan.products, PRODUCTS_PER_VALUE * math.prod(part.input_shape))
+        team = Team(self.threads, rows * work)
+        own = Own(training, needs_dx, part.plan.shape, self.rng, team, SimpleNamespace(), [])
+        arrays = {
+            key: self._view(f"{name}/{key}", shape)
+            for key, shape in _scratch_shapes(part, rows, self.threads).items()
+        }
+        for key in (*part.plan.params, *part.plan.state):
+            entry = self.arena.entries[f"{name}.{key}"]
+            arrays[key] = entry.view(self.arena.values)
+            setattr(own.grad, key, entry.view(self.arena.gradients))
+        if taken := arrays.keys() & {field.name for field in fields(Own)}:
+            raise InputError(f"{part.layer.type_name()} must rename its array {min(taken)}.")
+        for key, value in {**arrays, **part.plan.facts}.items():
+            setattr(own, key, value)
+        for index, inner in enumerate(part.plan.parts):
+            inner_name = f"{name}.{inner.name}".lstrip(".")
+            own.parts.append(
+                Step(
+                    inner.layer,
+                    self._own(inner_name, inner, rows, training, needs_dx),
+                    self._view(f"{inner_name} y", (rows, *inner.plan.shape)),
+                    self._view(f"{name} dx{index % 2}", (rows, *inner.input_shape)),
+                )
+            )
+            needs_dx = needs_dx or _learns(inner)
+        return own
+
+    def _view(self, key: str, shape: Shape) -> Array:
+        return self.arrays[key][: math.prod(shape)].reshape(shape)
 
 
 def buffer_sizes(root: Part, rows: int, threads: int) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """A stack of layers with its weights and buffers."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -59,7 +60,7 @@ class Network:
         self.copy, self.fuse = copy, fuse
         self.cores = threads or available_cores()
         self.buffers = Buffers(self.root, self.arena, self.rng, self.cores, capacity=0)
-        self._seats: dict[int, Buffers] = {}
+        self._scoring: dict[int, Buffers] = {}
         self._scoring_rows = planning.scoring_rows(self.root)
         self._products = sum(part.plan.products for _, part, _ in plan.walk())
         self._last: Batch | None = None
@@ -142,7 +143,7 @@ class Network:
         return self.buffers.batch(rows, training, needs_dx)
 
     def in_blocks(self, count: int, work: Callable[[slice, int], None], copies: int = 1) -> None:
-        """Call `work(rows, seat)` for blocks of `count` rows to score with `copies` such networks.
+        """Call `work(rows, thread)` on blocks of `count` rows, for `copies` networks to score.
 
         Rows do not affect each other here, so each thread takes whole blocks of its own. The blocks
         follow from `count` alone, so scores are the same on any number of cores.
@@ -151,17 +152,20 @@ class Network:
         step = min(self._scoring_rows, max(_FEWEST_ROWS, worth_waking, -(-count // _BLOCKS)))
         starts = iter(range(0, count, step))
 
-        def take_blocks(seat: int, _: slice) -> None:
-            for start in starts:
-                work(slice(start, min(start + step, count)), seat)
+        def take_blocks(thread: int, _: slice) -> None:
+            try:
+                for start in starts:
+                    work(slice(start, min(start + step, count)), thread)
+            finally:
+                deque(starts, 0)  # After an error or Ctrl-C, leave none for the other threads.
 
         with single_threaded_blas():
             Team(self.cores).split(count // max(step, worth_waking), take_blocks)
 
-    def scoring_batch(self, rows: int, seat: int) -> Batch:
-        if seat not in self._seats:
-            self._seats[seat] = Buffers(self.root, self.arena, self.rng, 1, self._scoring_rows)
-        return self._seats[seat].batch(rows, training=False)
+    def scoring_batch(self, rows: int, thread: int) -> Batch:
+        if thread not in self._scoring:
+            self._scoring[thread] = Buffers(self.root, self.arena, self.rng, 1, self._scoring_rows)
+        return self._scoring[thread].batch(rows, training=False)
 
     def _by_name(self, flat: Array) -> dict[str, Array]:
         walk = self.root.walk()
@@ -169,7 +173,9 @@ class Network:
         return {name: self.arena.entries[name].view(flat) for name in names}
 
     def _in_place(self, array: Array) -> bool:
-        """A tape knows only the network's own buffers, and with products it repays a copy."""
+        """Whether to work on the caller's array itself. Tapes know only the network's own buffers,
+        and where there are matrix products, a tape saves more than a copy costs.
+        """
         return not self._products and array.dtype == self.dtype and array.flags.carray
 
     def _result(self, out: Array | None, like: Array) -> Array:

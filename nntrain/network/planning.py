@@ -43,5 +43,6 @@ def require_memory(needed: int, root: Part, rows: int) -> None:
 
 def scoring_rows(root: Part) -> int:
     """A batch size for inference: large enough for BLAS, small enough for the cache."""
-    values = sum(math.prod(part.input_shape) for _, part, _ in root.walk())
+    shapes = [root.input_shape, *(part.plan.shape for _, part, _ in root.walk())]
+    values = sum(map(math.prod, shapes))
     return max(8, min(2048, 2**21 // values))

@@ -64,7 +64,7 @@ def _copy_corner(source: Array, target: Array) -> None:
                 j = min(start, columns - LANES)  # The last eight overlap those before.
                 put(target, i * to_row + j, load(source, i * from_row + j, LANES))
     else:
-        if from_column != 1:
+        if from_column != 1:  # The same copy, with both matrices transposed.
             rows, columns, from_row, to_column = columns, rows, from_column, to_row
         for first in range(0, rows, LANES):
             for start in range(0, columns, LANES):

@@ -51,7 +51,7 @@ class Tape:
         ticket = int(self._board[self._playback.TICKET])
         try:
             for seat in range(1, self._seats):
-                helpers().submit(self._playback.watch, self._code, self._board, seat, ticket)
+                helpers("tape").submit(self._playback.watch, self._code, self._board, seat, ticket)
             if len(self._stages) == 1 and not callable(self._stages[0]):
                 self._play_phases(self._stages[0], times)
                 return

@@ -20,13 +20,15 @@ def kernels_only(function: Function) -> Function:
     """Promise that `function` reads and writes arrays only through kernels and `run`, and always
     makes the same calls for the same arguments. It may take views, but not use what kernels return.
     """
-    function.kernels_only = True  # type: ignore[attr-defined]
+    # Not True, which functools.wraps would copy to a function that has promised nothing.
+    function.kernels_only = function  # type: ignore[attr-defined]
     return function
 
 
 def run(function: Callable[..., object], *arguments: Any) -> None:
     """Call any function. A tape looks inside one that is `kernels_only`, and stops for the rest."""
-    if (calls := recording.get()) is None or hasattr(function, "kernels_only"):
+    plain = getattr(function, "__func__", function)
+    if (calls := recording.get()) is None or getattr(plain, "kernels_only", None) is plain:
         function(*arguments)
     else:
         calls.append(partial(function, *arguments))

@@ -14,11 +14,13 @@ from nntrain.experiment import Experiment
 from nntrain.layers.base import Own, Part
 from nntrain.machine import single_threaded_blas
 from nntrain.network.planning import plan_stack
+from nntrain.optimizers import clocks_for
 from nntrain.tape import kernels_only, run
-from nntrain.training.trainer import Trainer
+from nntrain.training.trainer import DivergedError, Trainer
 
 _SECONDS = 1.0
 _FEWEST_STEPS = 7
+_RATE_FACTOR = 0.01  # There is no warm-up here.
 
 
 @dataclass(frozen=True)
@@ -63,19 +65,23 @@ def profile_step(experiment: Experiment, threads: int) -> list[Timing]:
             own.parts[index] = step._replace(layer=passes)
             instrument(step.own, part, merged[0], f"{label[0]}.")
 
-    def time_stage(stage: str, what: str, way: str) -> None:
-        steps.stages[stage] = timed("", what, way, kernels_only(steps.stages[stage]))
+    def time_part(part: str, what: str, way: str) -> None:
+        steps.parts[part] = timed("", what, way, kernels_only(steps.parts[part]))
 
-    time_stage("inputs", "inputs", "forward")
+    time_part("inputs", "inputs", "forward")
     instrument(steps.batch.own, network.root, plan_stack(network.layers, network.input_shape), "")
-    time_stage("loss", experiment.head.loss.type_name(), "forward")
-    time_stage("update", experiment.config.optimizer.type_name(), "backward")
+    time_part("loss", experiment.head.loss.type_name(), "forward")
+    time_part("update", experiment.config.optimizer.type_name(), "backward")
     rng, number, deadline = np.random.default_rng(0), 1, np.inf
     with single_threaded_blas(), np.errstate(all="ignore"):
         while number <= _FEWEST_STEPS or perf_counter() < deadline:
             count = min(1 + number // 8, steps.capacity)
-            clocks = np.column_stack([number + np.arange(count), np.ones(count)])
-            trainer.take(steps, rng.choice(trainer.rows.train, count * steps.size), clocks)
+            rows = rng.choice(trainer.rows.train, count * steps.size)
+            losses = trainer.take(steps, rows, clocks_for(number, np.full(count, _RATE_FACTOR)))
+            if not np.isfinite(losses[-1]):
+                raise DivergedError(
+                    f"The loss became {losses[-1]}, so steps cannot be timed. Lower optimizer.lr."
+                )
             number += count
             deadline = min(deadline, perf_counter() + _SECONDS)  # From when kernels have loaded.
 

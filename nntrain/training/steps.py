@@ -7,9 +7,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from nntrain.kernels import Array, kernel
-from nntrain.losses import Loss
+from nntrain.losses import Loss, write_mean
 from nntrain.network.buffers import Batch
-from nntrain.tape import Tape, run
+from nntrain.tape import Tape
 
 _MOST_STEPS = 1024
 _WAITING_TARGETS = 1 << 17
@@ -25,7 +25,9 @@ class Steps:
         loss: Loss,
         update: Callable[[Array], None],
     ) -> None:
-        """`fill(rows, x)` makes the inputs, and `update(clock)` moves the weights."""
+        """`fill(rows, x)` makes the inputs, and `update(clock)` moves the weights. Both must be as
+        `kernels_only` says.
+        """
         self.batch, self.size = batch, len(batch.x)
         self.capacity = max(1, min(_MOST_STEPS, _WAITING_TARGETS // batch.y.size))
         rows, clock, mean = np.zeros(self.size, np.intp), np.zeros(2), np.zeros(1)
@@ -34,13 +36,15 @@ class Steps:
         self._current = rows, targets, weights, clock
         self._queues = [np.zeros((self.capacity, *a.shape), a.dtype) for a in self._current]
         self._taken, self._losses, self._mean = np.zeros(1, int), np.zeros(self.capacity), mean
-        self.stages: dict[str, Callable[[], object]] = {
-            "inputs": partial(run, fill, rows, batch.x),
+        self.parts: dict[str, Callable[[], object]] = {
+            "inputs": partial(fill, rows, batch.x),
             "forward": batch.forward,
-            "loss": partial(loss.write_mean, batch.y, targets, weights, row_losses, batch.dy, mean),
+            "loss": partial(
+                write_mean, loss, batch.y, targets, weights, row_losses, batch.dy, mean
+            ),
             "check": partial(_note_loss, mean, self._losses, self._taken),
             "backward": batch.backward,
-            "update": partial(run, update, clock),
+            "update": partial(update, clock),
         }
 
     def take(self, rows: Array, targets: Array, weights: Array, clocks: Array) -> list[float]:
@@ -65,8 +69,8 @@ class Steps:
                 _take_next(
                     queue.ravel().view(np.uint8), self._taken, current.ravel().view(np.uint8)
                 )
-            for stage in self.stages.values():
-                stage()
+            for part in self.parts.values():
+                part()
 
         return Tape(step)
 

@@ -1,6 +1,7 @@
 """The training loop of one member."""
 
 import math
+from functools import partial
 from itertools import pairwise
 from time import perf_counter
 
@@ -12,10 +13,12 @@ from nntrain.data.splits import shuffled
 from nntrain.errors import JobError
 from nntrain.experiment import Experiment
 from nntrain.kernels import Array
+from nntrain.losses import mean_loss
 from nntrain.machine import single_threaded_blas
 from nntrain.metrics import HIGHER_IS_BETTER
+from nntrain.model.model import Member
 from nntrain.network.buffers import Batch
-from nntrain.optimizers import Slots
+from nntrain.optimizers import Optimizer, Slots, clocks_for
 from nntrain.runs import Record, Run
 from nntrain.tape import kernels_only, run
 from nntrain.team import PRODUCTS_PER_VALUE, Team
@@ -132,27 +135,17 @@ class Trainer:
 
     def steps_of(self, size: int) -> Steps:
         if size not in self._steps:
+            # These hold no reference to the trainer, which is so freed at once when it is done.
+            fill = partial(_fill, self.experiment, self.member)
+            update = partial(_update, self.experiment.config.optimizer, self.slots, self.average)
             batch = self.network.batch(size, training=True)
-            self._steps[size] = Steps(batch, self._fill, self.experiment.head.loss, self._update)
+            self._steps[size] = Steps(batch, fill, self.experiment.head.loss, update)
         return self._steps[size]
 
     def take(self, steps: Steps, rows: Array, clocks: Array) -> list[float]:
         data = self.experiment.data.train
         weights = self._weights(data, rows, self.mean_weight)
         return steps.take(rows, self._targets(data.y[rows]), weights, clocks)
-
-    @kernels_only
-    def _fill(self, rows: Array, x: Array) -> None:
-        encode, data = self.member.encoder.fill, self.experiment.data.train.x
-        team = Team(self.network.cores, PRODUCTS_PER_VALUE * x.size)
-        team.split(len(rows), lambda _, share: run(encode, data, rows[share], x[share], True))
-        if self.options.augment.is_active():
-            run(self.options.augment.apply, x, self.experiment.image_shape, self.network.rng)
-
-    @kernels_only
-    def _update(self, clock: Array) -> None:
-        self.experiment.config.optimizer.step(self.slots, clock)
-        self.average.update(clock)
 
     def _train_epoch(self, supervisor: Supervisor) -> bool:
         """False if it was stopped part of the way through."""
@@ -164,7 +157,7 @@ class Trainer:
         losses = [line.get("validation_loss", line["train_loss"]) for line in self.history]
         total = len(self.bounds)
         factors = config.schedule.factors(losses, total, self.options.epochs)
-        clocks = np.column_stack([epoch * total + 1 + np.arange(total), factors])
+        clocks = clocks_for(epoch * total + 1, factors)
         reported = self.bounds[self.step][0]
         while self.step < total:
             stop = self._train_stretch(order, clocks)
@@ -243,11 +236,11 @@ class Trainer:
     def _validation_scores(self) -> Record:
         data, rows = self.experiment.data.validation, self.rows.validation
         outputs = self.member.outputs(data.x, rows)
-        loss = self.experiment.head.loss.mean(
+        loss = mean_loss(
+            self.experiment.head.loss,
             outputs,
             self._targets(data.y[rows]),
             self._weights(data, rows),
-            np.empty(len(rows), np.float32),
             np.empty_like(outputs),
         )
         if not math.isfinite(loss):
@@ -295,6 +288,21 @@ class Trainer:
             f"Training diverged in {where}: {what}. Try --set optimizer.lr={lr / 10:.2g}, or "
             "--set optimizer.clip_norm=1."
         )
+
+
+@kernels_only
+def _fill(experiment: Experiment, member: Member, rows: Array, x: Array) -> None:
+    encode, data = member.encoder.fill, experiment.data.train.x
+    team = Team(member.network.cores, PRODUCTS_PER_VALUE * x.size)
+    team.split(len(rows), lambda _, share: run(encode, data, rows[share], x[share], True))
+    if (augment := experiment.config.training.augment).is_active():
+        run(augment.apply, x, experiment.image_shape, member.network.rng)
+
+
+@kernels_only
+def _update(optimizer: Optimizer, slots: Slots, average: MovingAverage, clock: Array) -> None:
+    optimizer.step(slots, clock)
+    average.update(clock)
 
 
 def batch_bounds(rows: int, size: int) -> list[tuple[int, int]]:

@@ -38,14 +38,14 @@ def _kernel(real: str, width: int) -> Kernel:
                 depth, adds = min(_DEPTH, len(columns) - first), add or first > 0
                 for start in range(0, n, width):
                     left = max(0, min(start, n - width))  # The last panel overlaps the one before.
-                    for k in range(depth):
-                        if n >= width:
+                    if n < width:
+                        _copy_columns(b[p, first : first + depth], panel, False)
+                    else:
+                        for k in range(depth):
                             line = load(b, p * b_plane + (first + k) * b_row + left, width)
                             put(panel, k * width, line)
-                        for j in range(n if n < width else 0):
-                            panel[k, j] = b[p, first + k, j]
-                        for j in range(start - left if adds else 0):  # These are added already.
-                            panel[k, j] = 0
+                    if adds and left < start:  # The overlap has been added already.
+                        panel[:depth, : start - left] = 0
                     for top in range(0, len(rows), _ROWS):
                         height, to = min(_ROWS, len(rows) - top), p * c_plane + top * c_row + left
                         s0 = s1 = s2 = s3 = s4 = s5 = zeros(a, width)
@@ -60,16 +60,23 @@ def _kernel(real: str, width: int) -> Kernel:
                             s3 += a[r3 + at] * line
                             s4 += a[r4 + at] * line
                             s5 += a[r5 + at] * line
-                        if n >= width:
+                        if n < width:
+                            store(narrow, 0, width, _ROWS, (s0, s1, s2, s3, s4, s5))
+                            _copy_columns(narrow, c[p, top:], adds)
+                        else:
                             store(c, to, c_row, height, (s0, s1, s2, s3, s4, s5))
-                            continue
-                        store(narrow, 0, width, _ROWS, (s0, s1, s2, s3, s4, s5))
-                        for i in range(height):
-                            for j in range(n):
-                                c[p, top + i, j] = narrow[i, j] + (c[p, top + i, j] if adds else 0)
 
+    by_panels.__qualname__ += str(width)  # Its machine code is known by this name.
     indices, matrices = "uint64[::1], " * 3, f"{real}[:, :, :], " * 2
     return Kernel(by_panels, f"void({real}[::1], {indices}{matrices}boolean)")
+
+
+@kernel
+def _copy_columns(source: Array, target: Array, add: bool) -> None:
+    """For matrices that are narrower than a vector: as much as fits, from the top left."""
+    for i in range(min(len(source), len(target))):
+        for j in range(min(source.shape[1], target.shape[1])):
+            target[i, j] = source[i, j] + (target[i, j] if add else 0)
 
 
 @kernel

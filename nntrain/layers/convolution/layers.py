@@ -16,7 +16,7 @@ from nntrain.layers.initializers import INIT_HELP, InitName, weights
 from nntrain.layers.pooling import MaxPool2d, max_pool, unpool
 from nntrain.layers.window import PADDING_HELP, Padding, Window, export_window
 from nntrain.options import Size, option
-from nntrain.primitives import add_rows, add_to, clear, copy
+from nntrain.primitives import add_rows, clear, copy, sum_rows
 from nntrain.tape import kernels_only
 
 _KERNEL_HELP = "The window."
@@ -128,11 +128,9 @@ class Conv2d(Layer):
                 method.backward(x[block], dz, dx[block], weight_sums, own, thread)
 
         threads = own.team.split(len(x), work)
-        clear(own.grad.bias)
-        add_rows(own.bias_sums[:threads].reshape(-1, self.filters), own.grad.bias)
+        sum_rows(own.bias_sums[:threads].reshape(-1, self.filters), own.grad.bias)
         total, *others = own.weight_sums[:threads].reshape(threads, -1)
-        for other in others:
-            own.team.elementwise(add_to, (other, total))
+        own.team.add_up(others, total)
         method.finish(total, own)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
