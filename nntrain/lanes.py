@@ -11,9 +11,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
+REGISTER_BYTES = 64 if "+avx512f" in get_host_cpu_features() else 32
 
 
 class Lanes(types.Type):  # type: ignore[misc]

@@ -18,8 +18,10 @@ from nntrain.tape import fork, run
 
 PRODUCTS_WORTH_WAKING = 12_000_000
 """Multiply-adds below which waking a sleeping thread costs what it saves."""
-PRODUCTS_IN_A_SHARE = 250_000
-"""The fewest that are worth handing to a thread that is already watching a tape."""
+PRODUCTS_WORTH_SHARING = 3_200_000
+"""In a whole forward pass. Below it, moving data between distant cores costs what they save."""
+PRODUCTS_IN_A_SHARE = 125_000
+"""In a pass that is shared, even small layers are, so that each sample stays with one core."""
 PRODUCTS_PER_VALUE = 24
 """What moving a value through memory costs, in multiply-adds."""
 

@@ -1,6 +1,8 @@
 """Small data and configs that the tests share."""
 
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
@@ -67,6 +69,16 @@ def experiment_of(*arguments, **sections):
 
 def read(source, target="y", **options):
     return read_training(DataOptions(train=source, target=target, **options))
+
+
+@contextmanager
+def sharing_all():
+    """Share out even the smallest work."""
+    with (
+        patch("nntrain.team.PRODUCTS_IN_A_SHARE", 1),
+        patch("nntrain.network.buffers.PRODUCTS_WORTH_SHARING", 1),
+    ):
+        yield
 
 
 def weights_of(model):

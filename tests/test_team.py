@@ -51,9 +51,10 @@ def test_the_result_does_not_depend_on_who_takes_a_share(monkeypatch):
             np.testing.assert_array_equal(result, alone)
 
 
-def test_small_work_stays_on_one_thread():
-    assert Team(8, work=32 * 64 * 64).shares(32) == 1
-    assert Team(8, work=512**3).shares(512) == 8
+@pytest.mark.parametrize(("units", "rows", "shares"), [(64, 32, 1), (100, 64, 1), (512, 512, 8)])
+def test_a_small_network_stays_on_one_thread(units, rows, shares):
+    net = Network([Dense(units=units), ReLU(), Dense(units=units)], (units,), threads=8)
+    assert {step.own.team.shares(rows) for step in net.batch(rows, True).own.parts} == {shares}
 
 
 def test_inference_on_many_threads_keeps_the_rows_in_order():
@@ -112,7 +113,7 @@ def test_a_failure_in_one_block_stops_the_other_threads():
 
 
 def test_threads_do_not_pile_up():
-    net, x = Network([Dense(units=100)], (100,), threads=2), np.ones((100, 100), np.float32)
+    net, x = Network([Dense(units=100)], (100,), threads=2), np.ones((400, 100), np.float32)
     for _ in range(2000):
         net.forward(x)
     assert sum("nntrain-tape" in t.name for t in threading.enumerate()) <= os.cpu_count()

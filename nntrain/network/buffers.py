@@ -11,7 +11,7 @@ from nntrain.kernels import Array, Shape
 from nntrain.layers.base import Layer, Own, Part, Step
 from nntrain.network.arena import Arena, aligned
 from nntrain.tape import Repeated
-from nntrain.team import PRODUCTS_PER_VALUE, Team
+from nntrain.team import PRODUCTS_PER_VALUE, PRODUCTS_WORTH_SHARING, Team
 
 _BATCHES_KEPT = 16
 
@@ -40,6 +40,7 @@ class Buffers:
     ) -> None:
         self.root, self.arena, self.rng, self.threads = root, arena, rng, threads
         self.capacity = capacity
+        self._row_work = sum(_work(part) for _, part, _ in root.walk() if not part.plan.parts)
         self._batches: dict[tuple[int, bool, bool], Batch] = {}
         self.arrays = {
             key: aligned((size,), arena.values.dtype)
@@ -53,6 +54,10 @@ class Buffers:
             self._batches[key] = self._bind(*key)
         return self._batches[key]
 
+    def threads_for(self, rows: int) -> int:
+        work = rows * self._row_work + PRODUCTS_PER_VALUE * self.arena.trained
+        return self.threads if work >= PRODUCTS_WORTH_SHARING else 1
+
     def _bind(self, rows: int, training: bool, needs_dx: bool) -> Batch:
         inputs, outputs = (rows, *self.root.input_shape), (rows, *self.root.plan.shape)
         ends = map(self._view, ("x", "y", "dy", "dx"), (inputs, outputs, outputs, inputs))
@@ -60,8 +65,7 @@ class Buffers:
 
     def _own(self, name: str, part: Part, rows: int, training: bool, needs_dx: bool) -> Own:
         training = training and not part.layer.frozen
-        work = max(part.plan.products, PRODUCTS_PER_VALUE * math.prod(part.input_shape))
-        team = Team(self.threads, rows * work)
+        team = Team(self.threads_for(rows), rows * _work(part))
         own = Own(training, needs_dx, part.plan.shape, self.rng, team, SimpleNamespace(), [])
         arrays = {
             key: self._view(f"{name}/{key}", shape)
@@ -112,6 +116,11 @@ def _scratch_shapes(part: Part, rows: int, threads: int) -> dict[str, Shape]:
         **{key: (threads, *shape) for key, shape in part.plan.per_thread.items()},
         **part.plan.workspace,
     }
+
+
+def _work(part: Part) -> int:
+    """For one sample, in multiply-adds."""
+    return max(part.plan.products, PRODUCTS_PER_VALUE * math.prod(part.input_shape))
 
 
 def _learns(block: Part) -> bool:

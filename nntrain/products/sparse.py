@@ -1,13 +1,12 @@
 """A float32 product that leaves out the zeros of its first factor."""
 
 import numpy as np
-from numba.core.codegen import get_host_cpu_features
 
 from nntrain import lanes
 from nntrain.kernels import Array, Kernel, kernel
 from nntrain.lanes import LANES, load, put
 
-WIDTH = 128 if "+avx512f" in get_host_cpu_features() else 64  # Eight registers of sums.
+WIDTH = 8 * lanes.REGISTER_BYTES // 4  # Eight registers of sums.
 PACKED_VALUES = 1 << 18
 _DEPTH = 64  # The bits of a mask.
 

@@ -88,8 +88,9 @@ class Trainer:
         moments = {name: np.zeros_like(weights) for name in optimizer.moments}
         gradients = arena.gradients[: arena.trained]
         starts = tuple(e.start for e in arena.entries.values() if e.start < arena.decayed)
+        threads = self.network.buffers.threads_for(self.bounds[0][1])
         self.slots = Slots(
-            weights, gradients, tuple(moments.values()), arena.decayed, self.network.cores, starts
+            weights, gradients, tuple(moments.values()), arena.decayed, threads, starts
         )
         self.average = MovingAverage(weights, self.options.average * len(self.bounds))
         self.best = np.zeros_like(arena.values)
@@ -136,7 +137,7 @@ class Trainer:
     def steps_of(self, size: int) -> Steps:
         if size not in self._steps:
             # These hold no reference to the trainer, which is so freed at once when it is done.
-            fill = partial(_fill, self.experiment, self.member)
+            fill = partial(_fill, self.experiment, self.member, self.slots.threads)
             update = partial(_update, self.experiment.config.optimizer, self.slots, self.average)
             batch = self.network.batch(size, training=True)
             self._steps[size] = Steps(batch, fill, self.experiment.head.loss, update)
@@ -291,9 +292,9 @@ class Trainer:
 
 
 @kernels_only
-def _fill(experiment: Experiment, member: Member, rows: Array, x: Array) -> None:
+def _fill(experiment: Experiment, member: Member, threads: int, rows: Array, x: Array) -> None:
     encode, data = member.encoder.fill, experiment.data.train.x
-    team = Team(member.network.cores, PRODUCTS_PER_VALUE * x.size)
+    team = Team(threads, PRODUCTS_PER_VALUE * x.size)
     team.split(len(rows), lambda _, share: run(encode, data, rows[share], x[share], True))
     if (augment := experiment.config.training.augment).is_active():
         run(augment.apply, x, experiment.image_shape, member.network.rng)

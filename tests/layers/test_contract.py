@@ -8,7 +8,7 @@ from nntrain import Network
 from nntrain.gradcheck import check_layer
 from nntrain.layers import Layer
 from nntrain.tape import Tape
-from support import fit, run_exported
+from support import fit, run_exported, sharing_all
 
 EXAMPLES = [
     pytest.param(kind.model_validate(options), shape, id=f"{kind.type_name()}-{number}")
@@ -52,8 +52,8 @@ def test_float32_follows_float64(layer, shape):
 
 @every_layer
 @pytest.mark.parametrize("training", [False, True])
-def test_a_tape_gives_what_python_gives(monkeypatch, layer, shape, training):
-    monkeypatch.setattr("nntrain.team.PRODUCTS_IN_A_SHARE", 1)
+@sharing_all()
+def test_a_tape_gives_what_python_gives(layer, shape, training):
     nets = [Network(layer, shape, threads=3) for _ in range(2)]
     direct, played = (net.batch(7, training, needs_dx=True) for net in nets)
     tape = Tape(lambda: (played.forward(), played.backward()))
@@ -69,8 +69,8 @@ def test_a_tape_gives_what_python_gives(monkeypatch, layer, shape, training):
 
 
 @every_layer
-def test_shares_give_what_one_thread_gives(monkeypatch, layer, shape):
-    monkeypatch.setattr("nntrain.team.PRODUCTS_IN_A_SHARE", 1)
+@sharing_all()
+def test_shares_give_what_one_thread_gives(layer, shape):
     x, results = inputs(layer, shape, 50), []
     for threads in (1, 3):
         net = Network(layer, shape, threads=threads)

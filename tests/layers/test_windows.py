@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from nntrain import InputError, Network
 from nntrain.layers import AvgPool1d, AvgPool2d, Conv1d, Conv2d, GlobalAvgPool, MaxPool1d, MaxPool2d
+from nntrain.layers.convolution.gathered import product
 from nntrain.layers.convolution.winograd import Winograd
 from nntrain.network.buffers import buffer_sizes
+from support import sharing_all
 
 paddings = st.sampled_from(["same", "valid"])
 
@@ -39,6 +41,7 @@ def windows(sides, size, stride, dilation, padding):
     }
 
 
+@sharing_all()
 def compare_convolution(layer, shape, rows, threads):
     found = windows(shape[:2], layer.kernel, layer.stride, layer.dilation, layer.padding)
     net, rng = Network(layer, shape, dtype="float64", threads=threads), np.random.default_rng(0)
@@ -161,3 +164,17 @@ def test_scratch_does_not_grow_with_the_batch(options):
 def test_shapes_that_cannot_work(layer, shape, message):
     with pytest.raises(InputError, match=message):
         Network(layer, shape)
+
+
+@given(st.integers(1, 20), st.sampled_from([1, 9, 300]), st.integers(1, 70), st.booleans())
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_gathered_product_matches_indexing(dtype, m, k, n, add):
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal(300, dtype), rng.standard_normal((2, k, n), dtype)
+    planes, rows, columns = (rng.integers(100, size=size, dtype=np.uint64) for size in (2, m, k))
+    around = rng.standard_normal((2, m + 1, n + 2), dtype)
+    expected = around.copy()
+    expected[:, :m, 1:-1] *= add
+    expected[:, :m, 1:-1] += a[planes[:, None, None] + rows[:, None] + columns] @ b
+    product(a, (planes, rows, columns), b, around[:, :m, 1:-1], add)
+    np.testing.assert_allclose(around, expected, atol=1e-4)

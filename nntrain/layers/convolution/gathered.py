@@ -5,12 +5,13 @@ matrices of a convolution, that takes about as long as the arithmetic.
 """
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from nntrain.kernels import Array, Kernel, kernel
-from nntrain.lanes import LANES, load, load6, put, store, zeros
+from nntrain.lanes import LANES, REGISTER_BYTES, load, load6, put, store, zeros
 
 _ROWS = 6  # Of c, whose sums are kept in registers.
 _DEPTH = 256  # The rows of b that are kept in the nearest cache.
@@ -21,7 +22,8 @@ def product(a: Array, places: tuple[Array, ...], b: Array, c: Array, add: bool =
 
     `places` are the planes, rows and columns, as uint64. Rows of b and c are contiguous.
     """
-    width = 2 * LANES if c.shape[2] >= 2 * LANES and c.itemsize == 4 else LANES
+    most = min(c.shape[2], 2 * REGISTER_BYTES // c.itemsize)  # Two registers for each row of sums.
+    width = max(LANES, 2 ** int(math.log2(most)))
     _kernel(a.dtype.name, width)(a.ravel(), *places, b, c, add)
 
 
