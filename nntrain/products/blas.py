@@ -31,11 +31,17 @@ _sgemm = intrinsic(_call_sgemm)
 
 @kernel
 def by_blas(sgemm: int, a: Array, b: Array, c: Array) -> None:
-    """c = a b. `c` lies by rows, and each factor by rows or by columns."""
+    """c = a b. Each lies by rows or by columns."""
+    if not _by_rows(c):
+        a, b, c = b.T, a.T, c.T
     (m, k), n = a.shape, b.shape[1]
-    flip_a = a.strides[1] != 4 or a.strides[0] < 4 * k
-    flip_b = b.strides[1] != 4 or b.strides[0] < 4 * n
-    sizes = _TRANSPOSED if flip_a else _PLAIN, _TRANSPOSED if flip_b else _PLAIN, m, n, k
-    lda, ldb, ldc = a.strides[int(flip_a)] // 4, b.strides[int(flip_b)] // 4, c.strides[0] // 4
+    flip_a, lda = (_PLAIN, a.strides[0]) if _by_rows(a) else (_TRANSPOSED, a.strides[1])
+    flip_b, ldb = (_PLAIN, b.strides[0]) if _by_rows(b) else (_TRANSPOSED, b.strides[1])
+    matrices = a.ctypes.data, lda // 4, b.ctypes.data, ldb // 4, c.ctypes.data, c.strides[0] // 4
     if m and n:
-        _sgemm(sgemm, sizes, (a.ctypes.data, lda, b.ctypes.data, ldb, c.ctypes.data, ldc))
+        _sgemm(sgemm, (flip_a, flip_b, m, n, k), matrices)
+
+
+@kernel
+def _by_rows(matrix: Array) -> Any:
+    return matrix.strides[1] == 4 and matrix.strides[0] >= 4 * matrix.shape[1]

@@ -4,20 +4,18 @@ from nntrain.kernels import Array, Kernel, kernel
 from nntrain.products.blas import by_blas
 from nntrain.products.sparse import PACKED_VALUES, WIDTH, skipping_zeros
 
-_SAMPLES, _SAMPLE_LENGTH = 8, 32
+_SAMPLES, _SAMPLE_LENGTH = 8, 16
 _FEWEST_PACKED_ROWS = 64
 
 
 def _multiply(sgemm: int, a: Array, b: Array, c: Array) -> None:
     (by_a, columns), (by_b, rows) = _cost(a, b.shape[1]), _cost(b.T, len(a))
-    if min(by_a, by_b) >= 1:
-        by_blas(sgemm, a, b, c)
-    elif by_a <= by_b:
+    if by_b < by_a:  # c' = b' a'
+        a, b, c, by_a, columns = b.T, a.T, c.T, by_b, rows
+    if by_a < 1:
         skipping_zeros(a, b[:, :columns], c[:, :columns])
-        by_blas(sgemm, a, b[:, columns:], c[:, columns:])
-    else:  # c' = b' a'
-        skipping_zeros(b.T, a[:rows].T, c[:rows].T)
-        by_blas(sgemm, a[rows:], b, c[rows:])
+        b, c = b[:, columns:], c[:, columns:]
+    by_blas(sgemm, a, b, c)
 
 
 multiply = Kernel(_multiply, "void(int64, float32[:, :], float32[:, :], float32[:, :])")
@@ -42,9 +40,8 @@ def _cost(factor: Array, columns: int) -> tuple[float, int]:
 def _density(factor: Array) -> float:
     """The share that is not zero, in a few stretches from all over."""
     found, length = 0, min(factor.shape[1], _SAMPLE_LENGTH)
-    for sample in range(_SAMPLES):
-        row = sample * len(factor) // _SAMPLES
-        first = (sample * 3 % _SAMPLES) * (factor.shape[1] - length) // (_SAMPLES - 1)
-        for column in range(first, first + length):
-            found += factor[row, column] != 0
+    for index in range(_SAMPLES * length):  # One loop, as two take the compiler a second to unroll.
+        sample, offset = index % _SAMPLES, index // _SAMPLES
+        first = (sample * 3 % _SAMPLES) * (factor.shape[1] - length) // _SAMPLES
+        found += factor[sample * len(factor) // _SAMPLES, first + offset] != 0
     return found / (_SAMPLES * length)

@@ -21,15 +21,15 @@ def skipping_zeros(a: Array, b: Array, c: Array) -> None:
     (m, k), n = a.shape, b.shape[1]
     blocks = -(-m * k // PACKED_VALUES)
     height, strips = -(-m // blocks), -(-k // _DEPTH)
-    packed, masks = (
-        np.empty((strips, height, _DEPTH), a.dtype),
-        np.empty((strips, height), np.int64),
-    )
-    panel, sums = np.zeros((_DEPTH, WIDTH), a.dtype), np.empty((height, WIDTH), a.dtype)
+    packed = np.empty((strips * height, _DEPTH), np.float32)
+    masks = np.empty((strips, height), np.int64)
+    panel, sums = np.empty((_DEPTH, WIDTH), np.float32), np.empty((height, WIDTH), np.float32)
+    for j in range(_DEPTH):  # What a narrow panel leaves unused must not be subnormal, and slow.
+        put(panel, j * WIDTH, lanes.zeros(panel, WIDTH))
     for top in range(0, m, height):
         rows = min(height, m - top)
         for strip in range(strips):
-            values, first = packed[strip], strip * _DEPTH
+            values, first = packed[strip * height : (strip + 1) * height], strip * _DEPTH
             _copy(a[top:, first:], values)
             inside = -1 if first + _DEPTH <= k else (1 << (k - first)) - 1
             for row in range(rows):
@@ -39,10 +39,10 @@ def skipping_zeros(a: Array, b: Array, c: Array) -> None:
                 _copy(b[strip * _DEPTH :, left:], panel)
                 for row in range(rows):
                     total = load(sums, row * WIDTH, WIDTH) if strip else lanes.zeros(sums, WIDTH)
-                    bits = masks[strip, row]
+                    bits, line = masks[strip, row], np.uint64(strip * height + row)
                     while bits:
                         j = lanes.lowest_bit(bits)
-                        total += packed[strip, row, j] * load(panel, np.int64(j) * WIDTH, WIDTH)
+                        total += packed[line, j] * load(panel, np.int64(j) * WIDTH, WIDTH)
                         bits &= bits - 1
                     put(sums, row * WIDTH, total)
             _copy(sums, c[top:, left:])

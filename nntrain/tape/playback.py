@@ -88,7 +88,7 @@ def watch(code: Array, board: Array, seat: int, ticket: int) -> None:
 
 
 @kernel
-def play(code: Array, board: Array, phases: Array, times: int) -> int:
+def play(code: Array, board: Array, phases: Array, times: int) -> Any:
     """Returns 0, or the place of a call that raised an error."""
     board[_FAILED] = 0
     for _ in range(times):
@@ -105,5 +105,5 @@ def play(code: Array, board: Array, phases: Array, times: int) -> int:
                     if looks > _PATIENT_LOOKS:  # The helper may be waiting for this very core.
                         _give_way()
             if board[_FAILED]:
-                return int(board[_FAILED])
+                return board[_FAILED]
     return 0
