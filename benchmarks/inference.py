@@ -38,7 +38,7 @@ def compare(name, workload):
 
     runners = [lambda: model.predict_proba(x), lambda: theirs(64), lambda: theirs(1024)]
     # The pause lets the last runner's threads stop spinning.
-    rounds = [[time.sleep(0.2) or seconds(work) for work in runners] for _ in range(4)]
+    rounds = [[time.sleep(0.2) or seconds(work) for work in runners] for _ in range(10)]
     ours, *peer = map(median, zip(*rounds[1:], strict=True))
     one = median(seconds(lambda: model.predict_proba(x[:1])) for _ in range(500))
     print(
@@ -49,5 +49,5 @@ def compare(name, workload):
 
 if __name__ == "__main__":
     print("| workload | rows/s | pytorch | one row |\n|---|---|---|---|")
-    for name, workload in workloads(0, drawn=0).items():
+    for name, workload in workloads(0).items():
         compare(name, workload)
