@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, event
+from numba.core import caching, event, sigutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
@@ -41,7 +41,10 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            found = self._load_overload(signature, context)
+            # Two processes that save at once can leave one's code under the other's signature.
+            wanted, _ = sigutils.normalize_signature(signature)
+            return found if found and found.signature.args == tuple(wanted) else None
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -102,7 +102,7 @@ def _for_images(shape: Shape, rows: int) -> Recipe:
             "type": "one_cycle",
         },
         "training": {
-            "epochs": _between(8, 350_000 / rows, 80),
+            "epochs": _between(8, 480_000 / rows, 96),
             "batch_size": batch,
             "calibrate": True,
             "augment": {"flip": False, "shift": max(1, side // 10), "cutout": side // 4},

@@ -117,3 +117,11 @@ def test_threads_do_not_pile_up():
     for _ in range(2000):
         net.forward(x)
     assert sum("nntrain-tape" in t.name for t in threading.enumerate()) <= os.cpu_count()
+
+
+def test_members_of_different_widths_score_the_same_blocks():
+    narrow, wide = (Network([Dense(units=3)], (inputs,)) for inputs in (5, 5000))
+    sizes = []
+    narrow.in_blocks(9000, lambda rows, thread: sizes.append(rows.stop - rows.start))
+    for size in (1, *sizes):
+        assert wide.scoring_batch(size, 0).x.shape == (size, 5000)

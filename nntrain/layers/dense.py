@@ -75,7 +75,7 @@ class ScaledDense(Dense):
         """With D = x' dy: dW = g D, ds = speed sum(W D) over units, dx = dy (g W)'."""
         _bias_gradient(y, dy, own, relu=False)
         own.team.matmul(x.T, dy, own.grad.weight)
-        _share_gradient(own.weight, own.s, self.speed, own.grad.weight, own.grad.s)
+        _through_gains(own.weight, own.s, self.speed, own.grad.weight, own.grad.s)
         if own.needs_dx:
             own.team.matmul(dy, own.scaled.T, dx)
 
@@ -146,7 +146,7 @@ def _scale_weights(weight: Array, s: Array, speed: float, scaled: Array) -> None
 
 
 @kernel
-def _share_gradient(weight: Array, s: Array, speed: float, dweight: Array, ds: Array) -> None:
+def _through_gains(weight: Array, s: Array, speed: float, dweight: Array, ds: Array) -> None:
     """`dweight` comes as the gradient of the scaled weights."""
     for row in range(weight.shape[0]):
         gain, total = s.dtype.type(1 + speed * s[row]), s.dtype.type(0)

@@ -163,8 +163,10 @@ class Network:
             Team(self.cores).split(count // max(step, worth_waking), take_blocks)
 
     def scoring_batch(self, rows: int, thread: int) -> Batch:
-        if thread not in self._scoring:
-            self._scoring[thread] = Buffers(self.root, self.arena, self.rng, 1, self._scoring_rows)
+        # The blocks may be another member's, whose inputs are fewer and whose blocks are larger.
+        if thread not in self._scoring or rows > self._scoring[thread].capacity:
+            capacity = max(rows, self._scoring_rows)
+            self._scoring[thread] = Buffers(self.root, self.arena, self.rng, 1, capacity)
         return self._scoring[thread].batch(rows, training=False)
 
     def _by_name(self, flat: Array) -> dict[str, Array]:

@@ -60,18 +60,13 @@ class Winograd(Method):
         }
 
     def prepare(self, own: Own, backward: bool) -> None:
-        taps = own.weight.reshape(9, -1, self.filters)
+        if backward and not own.needs_dx:
+            return
+        weight = own.weight.reshape(9, -1, self.filters)
         if backward:
-            if not own.needs_dx:
-                return
-            own.team.split(
-                9,
-                lambda _, some: _turn(
-                    own.weight.reshape(9, -1, self.filters), own.turned, some.start, some.stop
-                ),
-            )
-            taps = own.turned
-        own.team.matmul(_FILTER_RULE.astype(taps.dtype), taps.reshape(9, -1), own.filter_tiles)
+            own.team.split(9, lambda _, some: _turn(weight, own.turned, some.start, some.stop))
+        taps = (own.turned if backward else weight).reshape(9, -1)
+        own.team.matmul(_FILTER_RULE.astype(taps.dtype), taps, own.filter_tiles)
 
     def forward(self, x: Array, z: Array, own: Own, thread: int) -> None:
         from nntrain.layers.convolution import tiles  # It needs Numba, which is slow to import.
