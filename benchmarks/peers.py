@@ -22,13 +22,16 @@ def torch_network(stack, shape):
         def forward(self, x):
             return x + super().forward(x)
 
+    def convolution(width, filters, kernel, stride, groups, **_):
+        return nn.Conv2d(width, filters, kernel, stride, kernel // 2, groups=groups)
+
     def build(layers, x):
         modules = []
         for layer in layers:
             width = x.shape[1]
             module = {
                 "dense": lambda: nn.Linear(width, layer["units"]),  # noqa: B023
-                "conv2d": lambda: nn.Conv2d(width, layer["filters"], 3, padding=1),  # noqa: B023
+                "conv2d": lambda: convolution(width, **layer),  # noqa: B023
                 "batch_norm": lambda: (nn.BatchNorm2d if x.ndim == 4 else nn.BatchNorm1d)(width),  # noqa: B023
                 "residual": lambda: Residual(*build(layer["layers"], x)),  # noqa: B023
                 "dropout": lambda: nn.Dropout(layer["rate"]),  # noqa: B023
@@ -78,8 +81,15 @@ def jax_forward(stack, x, param, key):
         if kind == "dense":
             x = x @ param((width, layer["units"])) + param((layer["units"],), 0)
         elif kind == "conv2d":
-            weight, layout = param((3, 3, width, layer["filters"])), ("NHWC", "HWIO", "NHWC")
-            x = jax.lax.conv_general_dilated(x, weight, (1, 1), "SAME", dimension_numbers=layout)
+            size, groups = [layer["kernel"]] * 2, layer["groups"]
+            x = jax.lax.conv_general_dilated(
+                x,
+                param((*size, width // groups, layer["filters"])),
+                [layer["stride"]] * 2,
+                "SAME",
+                dimension_numbers=("NHWC", "HWIO", "NHWC"),
+                feature_group_count=groups,
+            )
             x += param((layer["filters"],), 0)
         elif kind == "batch_norm":
             x = jax.nn.standardize(x, tuple(range(x.ndim - 1)))

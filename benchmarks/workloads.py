@@ -23,8 +23,9 @@ def dense(units):
     return {"type": "dense", "units": units}
 
 
-def conv(filters):
-    return {"type": "conv2d", "filters": filters}
+def conv(filters, kernel=3, stride=1, groups=1):
+    options = {"filters": filters, "kernel": kernel, "stride": stride, "groups": groups}
+    return {"type": "conv2d", **options}
 
 
 RELU, GELU, NORM, POOL, FLATTEN, AVERAGE = (
@@ -43,8 +44,15 @@ def stage(filters):
     return [*block, {"type": "residual", "layers": block}, POOL]
 
 
+def separable(channels, filters):
+    return [conv(channels, groups=channels), RELU, conv(filters, kernel=1), RELU, POOL]
+
+
 def workloads(seed, drawn=4):
     cnn = [conv(32), RELU, POOL, conv(64), RELU, POOL, FLATTEN, *mlp(128)]
+    five = [conv(16, kernel=5), RELU, POOL, conv(32, kernel=5), RELU, POOL, FLATTEN, *mlp(128)]
+    strided = [layer for filters in (24, 48, 96) for layer in (conv(filters, stride=2), RELU)]
+    depthwise = [conv(32), RELU, *separable(32, 64), *separable(64, 64), FLATTEN, LAST]
     found = {
         "tiny": Workload((16,), mlp(64, 64), 32, 16_000),
         "mlp": Workload((784,), mlp(256, 128), 128, 60_000),
@@ -52,6 +60,9 @@ def workloads(seed, drawn=4):
         "cnn": Workload((28, 28, 1), cnn, 128, 12_800),
         "norm": Workload((784,), mlp(256, 256, after=(NORM, GELU, DROPOUT)), 128, 30_720),
         "residual": Workload((32, 32, 3), [*stage(32), *stage(64), AVERAGE, LAST], 64, 1_920),
+        "5x5": Workload((28, 28, 1), five, 64, 12_800),
+        "strided": Workload((32, 32, 3), [*strided, FLATTEN, LAST], 64, 12_800),
+        "depthwise": Workload((28, 28, 1), depthwise, 64, 3_840),
     }
     rng = np.random.default_rng(seed)
     for low, high in zip(edges := np.geomspace(8, 1024, drawn + 1), edges[1:], strict=False):

@@ -27,6 +27,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, Kernel(function))
 
 
+def variant(function: Any, name: str, signature: str | None = None) -> "Kernel":
+    """One of several kernels that a closure makes with different constants."""
+    function.__qualname__ += name  # Machine code is known by name, so each needs its own.
+    return Kernel(function, signature)
+
+
 class Kernel:
     """Imports Numba only once it is needed, as that is slow."""
 

@@ -11,11 +11,18 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
 REGISTER_BYTES = 64 if "+avx512f" in get_host_cpu_features() else 32
+
+
+def widest(values: int, itemsize: int, registers: int = 1) -> int:
+    """The widest vector that `values` fill and `registers` hold, but no less than eight."""
+    most = min(values, registers * REGISTER_BYTES // itemsize)
+    return max(LANES, 1 << most.bit_length() - 1)
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -93,6 +100,20 @@ def put(_: Any, array: Any, start: Any, vector: Any) -> Any:
         builder.store(given[2], address, align=1)
 
     return types.void(array, types.intp, vector), lower
+
+
+@_instruction
+def prefetch(_: Any, array: Any, start: Any) -> Any:
+    """Ask for a value to be brought into the second cache. Any position is harmless."""
+
+    def lower(context: Any, builder: Any, _: Any, given: Any) -> None:
+        address = _address(context, builder, array, given[0], given[1], 1)
+        arguments = [builder.bitcast(address, cgutils.voidptr_t), *map(ir.IntType(32), (0, 2, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, arguments)
+
+    return types.void(array, types.intp), lower
 
 
 @_instruction

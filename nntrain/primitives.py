@@ -27,7 +27,7 @@ def exp(x: Any) -> Any:
 
 @kernel
 def clear(values: Array) -> None:
-    """For flat arrays, as are `copy`, `add` and `add_to`."""
+    """For flat arrays, as are `copy`, `repeat`, `add` and `add_to`."""
     for i in range(len(values)):
         values[i] = 0
 
@@ -36,6 +36,14 @@ def clear(values: Array) -> None:
 def copy(given: Array, result: Array) -> None:
     for i in range(len(result)):
         result[i] = given[i]
+
+
+@kernel
+def repeat(given: Array, result: Array) -> None:
+    """Fill `result` with copies of `given`, which makes the loops that use them long."""
+    for start in range(0, len(result), len(given)):
+        for i in range(len(given)):
+            result[start + i] = given[i]
 
 
 @kernel

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from nntrain import InputError, Network
 from nntrain.layers import AvgPool1d, AvgPool2d, Conv1d, Conv2d, GlobalAvgPool, MaxPool1d, MaxPool2d
+from nntrain.layers.convolution.depthwise import Depthwise
 from nntrain.layers.convolution.gathered import product
 from nntrain.layers.convolution.winograd import Winograd
 from nntrain.network.buffers import buffer_sizes
@@ -42,9 +43,9 @@ def windows(sides, size, stride, dilation, padding):
 
 
 @sharing_all()
-def compare_convolution(layer, shape, rows, threads):
+def compare_convolution(layer, shape, rows, threads, dtype="float64"):
     found = windows(shape[:2], layer.kernel, layer.stride, layer.dilation, layer.padding)
-    net, rng = Network(layer, shape, dtype="float64", threads=threads), np.random.default_rng(0)
+    net, rng = Network(layer, shape, dtype=dtype, threads=threads), np.random.default_rng(0)
     w, b = net.params.values()
     b[...] = rng.standard_normal(b.shape)
     x, dy = (rng.standard_normal((rows, *own)) for own in (shape, net.output_shape))
@@ -59,7 +60,7 @@ def compare_convolution(layer, shape, rows, threads):
             dw[p, q, :, outs] += x[:, a, c, ins].T @ dy[:, i, j, outs]
     ours = net.forward(x), net.backward(dy), *net.grads.values()
     for result, naive in zip(ours, (y, dx, dw, dy.sum(axis=(0, 1, 2))), strict=True):
-        np.testing.assert_allclose(result, naive, atol=1e-9)
+        np.testing.assert_allclose(result, naive, atol=1e-9 if dtype == "float64" else 1e-3)
     return net.root.plan.parts[0].plan.facts["method"]
 
 
@@ -87,11 +88,32 @@ def test_conv2d(sides, kernel, stride, dilation, padding, groups, per_group, thr
 
 
 @given(pairs(6, 15), pairs(8, 19), paddings, st.integers(1, 40), st.integers(1, 3))
-def test_winograd(sides, widths, padding, rows, threads):
+@pytest.mark.parametrize("size", [3, 5])
+def test_winograd(size, sides, widths, padding, rows, threads):
     layer = Conv2d(
-        filters=widths[1], kernel=(3, 3), stride=(1, 1), dilation=(1, 1), padding=padding
+        filters=widths[1], kernel=(size, size), stride=(1, 1), dilation=(1, 1), padding=padding
     )
     assume(isinstance(compare_convolution(layer, (*sides, widths[0]), rows, threads), Winograd))
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_winograd_in_float32_with_wider_vectors(size):
+    layer = Conv2d(filters=35, kernel=(size, size), stride=(1, 1), dilation=(1, 1))
+    assert isinstance(compare_convolution(layer, (11, 12, 17), 3, 2, "float32"), Winograd)
+
+
+@example((4, 12), (3, 3), (1, 1), (1, 1), "same", 100)
+@given(pairs(1, 12), pairs(1, 4), pairs(1, 2), pairs(1, 2), paddings, st.sampled_from([2, 9, 100]))
+def test_depthwise(sides, kernel, stride, dilation, padding, channels):
+    geometry = {"kernel": kernel, "stride": stride, "dilation": dilation, "padding": padding}
+    layer = Conv2d(filters=channels, groups=channels, **geometry)
+    assert isinstance(compare_convolution(layer, (*sides, channels), 3, 2), Depthwise)
+
+
+@given(pairs(1, 5), pairs(1, 2), st.integers(1, 2))
+def test_a_window_of_one_pixel(sides, stride, groups):
+    layer = Conv2d(filters=6, kernel=(1, 1), stride=stride, dilation=(1, 1), groups=groups)
+    compare_convolution(layer, (*sides, 4), 3, 2)
 
 
 @pytest.mark.parametrize("groups", [1, 6])

@@ -5,13 +5,12 @@ matrices of a convolution, that takes about as long as the arithmetic.
 """
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
 
-from nntrain.kernels import Array, Kernel, kernel
-from nntrain.lanes import LANES, REGISTER_BYTES, load, load6, put, store, zeros
+from nntrain.kernels import Array, Kernel, kernel, variant
+from nntrain.lanes import load, load6, put, store, widest, zeros
 
 _ROWS = 6  # Of c, whose sums are kept in registers.
 _DEPTH = 256  # The rows of b that are kept in the nearest cache.
@@ -22,8 +21,7 @@ def product(a: Array, places: tuple[Array, ...], b: Array, c: Array, add: bool =
 
     `places` are the planes, rows and columns, as uint64. Rows of b and c are contiguous.
     """
-    most = min(c.shape[2], 2 * REGISTER_BYTES // c.itemsize)  # Two registers for each row of sums.
-    width = max(LANES, 2 ** int(math.log2(most)))
+    width = widest(c.shape[2], c.itemsize, registers=2)
     _kernel(a.dtype.name, width)(a.ravel(), *places, b, c, add)
 
 
@@ -40,7 +38,10 @@ def _kernel(real: str, width: int) -> Kernel:
                 depth, adds = min(_DEPTH, len(columns) - first), add or first > 0
                 for start in range(0, n, width):
                     left = max(0, min(start, n - width))  # The last panel overlaps the one before.
-                    if n < width:
+                    lines, step = panel[0], width
+                    if n % width == 0 and depth * b_row <= panel.size:
+                        lines, step = b[p, first, left:], b_row  # It fits the cache as it lies.
+                    elif n < width:
                         _copy_columns(b[p, first : first + depth], panel, False)
                     else:
                         for k in range(depth):
@@ -55,7 +56,7 @@ def _kernel(real: str, width: int) -> Kernel:
                             s0, s1, s2, s3, s4, s5 = load6(c, to, c_row, 0, height, width)
                         r0, r1, r2, r3, r4, r5 = _six_from(rows, top, planes[p])
                         for k in range(depth):
-                            line, at = load(panel, k * width, width), columns[np.uint64(first + k)]
+                            line, at = load(lines, k * step, width), columns[np.uint64(first + k)]
                             s0 += a[r0 + at] * line
                             s1 += a[r1 + at] * line
                             s2 += a[r2 + at] * line
@@ -68,9 +69,8 @@ def _kernel(real: str, width: int) -> Kernel:
                         else:
                             store(c, to, c_row, height, (s0, s1, s2, s3, s4, s5))
 
-    by_panels.__qualname__ += str(width)  # Its machine code is known by this name.
     indices, matrices = "uint64[::1], " * 3, f"{real}[:, :, :], " * 2
-    return Kernel(by_panels, f"void({real}[::1], {indices}{matrices}boolean)")
+    return variant(by_panels, str(width), f"void({real}[::1], {indices}{matrices}boolean)")
 
 
 @kernel

@@ -6,17 +6,18 @@ from typing import Any, ClassVar
 
 from pydantic import PositiveInt
 
-from nntrain.kernels import Array, Shape, kernel
+from nntrain.kernels import Array, Shape
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
+from nntrain.layers.convolution.depthwise import Depthwise
 from nntrain.layers.convolution.method import Method
-from nntrain.layers.convolution.patches import Depthwise, Patches
+from nntrain.layers.convolution.patches import Patches
 from nntrain.layers.convolution.winograd import Winograd
 from nntrain.layers.dense import add_bias, gate_and_add_rows
 from nntrain.layers.initializers import INIT_HELP, InitName, weights
 from nntrain.layers.pooling import MaxPool2d, max_pool, unpool
 from nntrain.layers.window import PADDING_HELP, Padding, Window, export_window
 from nntrain.options import Size, option
-from nntrain.primitives import add_rows, clear, copy, sum_rows
+from nntrain.primitives import add_rows, clear, repeat, sum_rows
 from nntrain.tape import kernels_only
 
 _KERNEL_HELP = "The window."
@@ -70,7 +71,7 @@ class Conv2d(Layer):
             output,
             params={"weight": weight, "bias": Param((self.filters,))},
             scratch={"winner": output} if pool else {},
-            workspace={"bias_line": (line // self.filters, self.filters), **method.workspace()},
+            workspace={"bias_line": (line,), **method.workspace()},
             per_thread={
                 "z": (method.block * bool(pool), *method.outputs),
                 "passed": (method.block * relu, *output),
@@ -86,8 +87,7 @@ class Conv2d(Layer):
     def forward(self, x: Array, y: Array, own: Own) -> None:
         method = own.method
         x = x.reshape(-1, *method.window.inputs)
-        _repeat(own.bias, own.bias_line)
-        bias = own.bias_line.ravel()
+        repeat(own.bias, bias := own.bias_line)
         method.prepare(own, backward=False)
 
         def work(thread: int, share: slice) -> None:
@@ -149,6 +149,7 @@ class Conv2d(Layer):
             ),
             ({"filters": 3, "groups": 3, "padding": "valid"}, (5, 4, 3)),
             ({"filters": 9}, (7, 6, 8)),
+            ({"filters": 8, "kernel": 5}, (4, 5, 9)),
         ]
 
 
@@ -182,10 +183,3 @@ class Conv1d(Conv2d):
 
 def _blocks(share: slice, size: int) -> Iterator[slice]:
     return (slice(at, min(at + size, share.stop)) for at in range(share.start, share.stop, size))
-
-
-@kernel
-def _repeat(bias: Array, line: Array) -> None:
-    """Along a line of the image, which makes the loops that add it long."""
-    for pixel in range(len(line)):
-        copy(bias, line[pixel])

@@ -1,6 +1,7 @@
-"""3x3 convolution by Winograd's F(4x4, 3x3): 36 multiplications for 16 outputs, in place of 144.
+"""Convolution by Winograd's method, with 36 multiplications for each 6x6 tile of the input.
 
-For each 6x6 tile d of the input and each filter g, the 4x4 outputs are
+A tile gives 4x4 outputs with a 3x3 filter, which would take 144, and 2x2 with a 5x5 filter, which
+would take 100. For a tile d and a filter g, they are
 
     A' [(G g G') * (B' d B)] A
 
@@ -9,6 +10,7 @@ Summed over channels, the elementwise product * becomes 36 matrix products.
 
 import math
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,8 +19,10 @@ from nntrain.layers.base import Own
 from nntrain.layers.convolution.method import Method
 from nntrain.layers.window import Window
 
-_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_FILTER_RULE = np.kron(_G, _G)
+if TYPE_CHECKING:
+    from nntrain.layers.convolution.tiles import Transforms
+
+_POINTS, _DIVISORS = np.array([0, 1, -1, 2, -2]), np.array([4, -6, -6, 24, 24])
 _TILES_IN_BLOCK = 48
 _SKEW = 16  # Keeps the 36 matrices from falling on the same cache sets.
 
@@ -30,22 +34,35 @@ class Winograd(Method):
 
     @staticmethod
     def suits(window: Window, filters: int, groups: int) -> bool:
-        plain = all((axis.size, axis.stride, axis.dilation) == (3, 1, 1) for axis in window[:2])
-        saves = 36 * _tiles(window.outputs) < 0.6 * 9 * math.prod(window.outputs)
-        return plain and saves and groups == 1 and min(window.channels, filters) >= 8
+        size = window.rows.size
+        plain = all((axis.size, axis.stride, axis.dilation) == (size, 1, 1) for axis in window[:2])
+        if not plain or size not in (3, 5) or groups > 1 or min(window.channels, filters) < 8:
+            return False
+        return 36 * _tiles(window.outputs, size) < 0.6 * size**2 * math.prod(window.outputs)
+
+    @property
+    def size(self) -> int:
+        return self.window.rows.size
 
     @cached_property
     def block(self) -> int:
         # Each block reads all the filters' tiles, so with many filters it must be larger.
         tiles = max(_TILES_IN_BLOCK, min(self.window.channels, self.filters))
-        return max(1, round(tiles / _tiles(self.window.inputs)))
+        return max(1, round(tiles / _tiles(self.window.inputs, self.size)))
+
+    @cached_property
+    def filter_rule(self) -> Array:
+        """G g G' as one matrix. G evaluates a polynomial at five points, and at infinity."""
+        powers = np.vander(_POINTS, self.size, increasing=True)
+        g = np.vstack([powers / _DIVISORS[:, None], np.eye(self.size)[-1]])
+        return np.kron(g, g)
 
     @property
     def gradient_shape(self) -> Shape:
         return 36, self.window.channels, self.filters
 
     def scratch(self, images: int) -> dict[str, Shape]:
-        tiles, channels = images * _tiles(self.window.inputs), self.window.channels
+        tiles, channels = images * _tiles(self.window.inputs, self.size), self.window.channels
         return {
             "input_tiles": (36, tiles * channels + _SKEW),
             "output_tiles": (36, tiles * self.filters + _SKEW),
@@ -56,54 +73,61 @@ class Winograd(Method):
         channels = self.window.channels
         return {
             "filter_tiles": (36, channels * self.filters),
-            "turned": (9, self.filters, channels),
+            "turned": (self.size**2, self.filters, channels),
         }
 
     def prepare(self, own: Own, backward: bool) -> None:
         if backward and not own.needs_dx:
             return
-        weight = own.weight.reshape(9, -1, self.filters)
+        count = len(own.turned)
+        weight = own.weight.reshape(count, -1, self.filters)
         if backward:
-            own.team.split(9, lambda _, some: _turn(weight, own.turned, some.start, some.stop))
-        taps = (own.turned if backward else weight).reshape(9, -1)
-        own.team.matmul(_FILTER_RULE.astype(taps.dtype), taps, own.filter_tiles)
+            own.team.split(count, lambda _, some: _turn(weight, own.turned, some.start, some.stop))
+        taps = (own.turned if backward else weight).reshape(count, -1)
+        own.team.matmul(self.filter_rule.astype(taps.dtype), taps, own.filter_tiles)
 
     def forward(self, x: Array, z: Array, own: Own, thread: int) -> None:
-        from nntrain.layers.convolution import tiles  # It needs Numba, which is slow to import.
-
         inputs, outputs, tile = own.input_tiles[thread], own.output_tiles[thread], own.tile[thread]
         rows, columns, channels = self.window
-        count = len(x) * _tiles(z.shape[1:])
-        tiles.from_inputs(x, rows.before, columns.before, z.shape[1], z.shape[2], inputs, tile)
+        count = len(x) * _tiles(z.shape[1:], self.size)
+        self._for(x).from_inputs(x, rows.before, columns.before, *z.shape[1:3], inputs, tile)
         filters = own.filter_tiles.reshape(36, channels, -1)
         _multiply(inputs, filters, _matrices(outputs, count, self.filters))
-        tiles.to_outputs(outputs, z, tile)
+        self._for(z).to_outputs(outputs, z, tile)
 
     def backward(
         self, x: Array, dz: Array, dx: Array, gradient: Array, own: Own, thread: int
     ) -> None:
-        from nntrain.layers.convolution import tiles
-
         inputs, outputs, tile = own.input_tiles[thread], own.output_tiles[thread], own.tile[thread]
         rows, columns, channels = self.window
-        count = len(x) * _tiles(x.shape[1:])
-        tiles.from_inputs(
-            dz, 2 - rows.before, 2 - columns.before, x.shape[1], x.shape[2], outputs, tile
-        )
-        tiles.from_outputs(x, inputs, tile)
+        count = len(x) * _tiles(x.shape[1:], self.size)
+        margins = self.size - 1 - rows.before, self.size - 1 - columns.before
+        self._for(dz).from_inputs(dz, *margins, *x.shape[1:3], outputs, tile)
+        self._for(x).from_outputs(x, inputs, tile)
         _multiply(inputs, _matrices(outputs, count, self.filters), gradient, gradient=True)
         if own.needs_dx:
             filters = own.filter_tiles.reshape(36, -1, channels)
             _multiply(outputs, filters, _matrices(inputs, count, channels))
-            tiles.to_outputs(inputs, dx, tile)
+            self._for(dx).to_outputs(inputs, dx, tile)
 
     def finish(self, gradient: Array, own: Own) -> None:
-        rule = np.ascontiguousarray(_FILTER_RULE.T[::-1], gradient.dtype)
-        own.team.matmul(rule, gradient.reshape(36, -1), own.grad.weight.reshape(9, -1))
+        rule = np.ascontiguousarray(self.filter_rule.T[::-1], gradient.dtype)
+        own.team.matmul(rule, gradient.reshape(36, -1), own.grad.weight.reshape(len(rule), -1))
+
+    def _for(self, images: Array) -> "Transforms":
+        from nntrain.lanes import widest  # These need Numba, which is slow to import.
+        from nntrain.layers.convolution.tiles import transforms
+
+        return transforms(_side(self.size), widest(images.shape[-1], images.itemsize))
 
 
-def _tiles(shape: Shape) -> int:
-    return -(-shape[0] // 4) * -(-shape[1] // 4)
+def _side(size: int) -> int:
+    """Of the outputs that a tile gives with filters of this size."""
+    return 6 - size + 1
+
+
+def _tiles(shape: Shape, size: int) -> int:
+    return math.prod(-(-length // _side(size)) for length in shape[:2])
 
 
 def _matrices(tiles: Array, rows: int, columns: int) -> Array:
@@ -132,4 +156,4 @@ def _turn(taps: Array, turned: Array, start: int, stop: int) -> None:
         for first in range(0, taps.shape[1], 16):  # In bands, so that both sides stay in the cache.
             for f in range(taps.shape[2]):
                 for c in range(first, min(first + 16, taps.shape[1])):
-                    turned[8 - tap, f, c] = taps[tap, c, f]
+                    turned[len(taps) - 1 - tap, f, c] = taps[tap, c, f]
