@@ -43,7 +43,7 @@ class Plan:
     workspace: Mapping[str, Shape] = field(default_factory=dict)
     """Space that does not grow with the batch."""
     per_thread: Mapping[str, Shape] = field(default_factory=dict)
-    """Space for each thread of `own.team`."""
+    """Space for each thread of `own.team`: `own.NAME[thread]`. The threads' spaces lie apart."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else the passes need that follows from the shape, worked out once."""
     parts: tuple["Part", ...] = ()

@@ -14,6 +14,7 @@ from nntrain.tape import Repeated
 from nntrain.team import PRODUCTS_PER_VALUE, PRODUCTS_WORTH_SHARING, Team
 
 _BATCHES_KEPT = 16
+_CACHE_LINE, _PAGE, _LARGEST_GAP = 16, 1024, 1 << 19  # In values.
 
 
 @dataclass
@@ -71,6 +72,8 @@ class Buffers:
             key: self._view(f"{name}/{key}", shape)
             for key, shape in _scratch_shapes(part, rows, self.threads).items()
         }
+        for key, shape in part.plan.per_thread.items():
+            arrays[key] = arrays[key][:, : math.prod(shape)].reshape(self.threads, *shape)
         for key in (*part.plan.params, *part.plan.state):
             entry = self.arena.entries[f"{name}.{key}"]
             arrays[key] = entry.view(self.arena.values)
@@ -113,9 +116,17 @@ def buffer_sizes(root: Part, rows: int, threads: int) -> dict[str, int]:
 def _scratch_shapes(part: Part, rows: int, threads: int) -> dict[str, Shape]:
     return {
         **{key: (rows, *shape) for key, shape in part.plan.scratch.items()},
-        **{key: (threads, *shape) for key, shape in part.plan.per_thread.items()},
+        **{key: (threads, _spaced(shape)) for key, shape in part.plan.per_thread.items()},
         **part.plan.workspace,
     }
+
+
+def _spaced(shape: Shape) -> int:
+    """With a gap after it that is never touched. A core reads several strides ahead, and would keep
+    taking lines that the next thread is writing.
+    """
+    size = math.ceil(math.prod(shape) / _CACHE_LINE) * _CACHE_LINE
+    return size + min(2 * size, _LARGEST_GAP) + _PAGE + _CACHE_LINE
 
 
 def _work(part: Part) -> int:

@@ -128,10 +128,10 @@ class Conv2d(Layer):
                 method.backward(x[block], dz, dx[block], weight_sums, own, thread)
 
         threads = own.team.split(len(x), work)
-        sum_rows(own.bias_sums[:threads].reshape(-1, self.filters), own.grad.bias)
-        total, *others = own.weight_sums[:threads].reshape(threads, -1)
-        own.team.add_up(others, total)
-        method.finish(total, own)
+        for sums in own.bias_sums, own.weight_sums:
+            own.team.add_up([part.ravel() for part in sums[1:threads]], sums[0].ravel())
+        sum_rows(own.bias_sums[0].reshape(-1, self.filters), own.grad.bias)
+        method.finish(own.weight_sums[0].ravel(), own)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         rows, columns, _ = window = own.method.window
