@@ -43,7 +43,8 @@ class Plan:
     workspace: Mapping[str, Shape] = field(default_factory=dict)
     """Space that does not grow with the batch."""
     per_thread: Mapping[str, Shape] = field(default_factory=dict)
-    """Space for each thread of `own.team`: `own.NAME[thread]`. The threads' spaces lie apart."""
+    """Space for each thread of `own.team`. Each `own.NAME[thread]` is contiguous, but they lie
+    apart, so reshaping the whole would copy it."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else the passes need that follows from the shape, worked out once."""
     parts: tuple["Part", ...] = ()

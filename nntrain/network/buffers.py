@@ -14,7 +14,7 @@ from nntrain.tape import Repeated
 from nntrain.team import PRODUCTS_PER_VALUE, PRODUCTS_WORTH_SHARING, Team
 
 _BATCHES_KEPT = 16
-_CACHE_LINE, _PAGE, _LARGEST_GAP = 16, 1024, 1 << 19  # In values.
+_CACHE_LINE, _PAGE, _LARGEST_GAP = 16, 1024, 1 << 19  # In float32 values.
 
 
 @dataclass
@@ -122,8 +122,8 @@ def _scratch_shapes(part: Part, rows: int, threads: int) -> dict[str, Shape]:
 
 
 def _spaced(shape: Shape) -> int:
-    """With a gap after it that is never touched. A core reads several strides ahead, and would keep
-    taking lines that the next thread is writing.
+    """The size of a thread's space, with a gap after it that is never touched. A core reads several
+    strides ahead, and would keep taking lines that the next thread is writing.
     """
     size = math.ceil(math.prod(shape) / _CACHE_LINE) * _CACHE_LINE
     return size + min(2 * size, _LARGEST_GAP) + _PAGE + _CACHE_LINE

@@ -52,6 +52,7 @@ class Depthwise(Padded):
             sum_rows(run, total)
 
     def _runs(self, z: Array) -> tuple[Array, Array, Array]:
+        # A tape may keep this copy, since the corners never change.
         corners = np.ascontiguousarray(self.corners[: len(z), :: self.pixels]).ravel()
         return corners, self.taps, z.reshape(len(corners), -1)
 

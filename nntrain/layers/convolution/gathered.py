@@ -38,9 +38,10 @@ def _kernel(real: str, width: int) -> Kernel:
                 depth, adds = min(_DEPTH, len(columns) - first), add or first > 0
                 for start in range(0, n, width):
                     left = max(0, min(start, n - width))  # The last panel overlaps the one before.
-                    lines, step = panel[0], width
+                    corner, step = panel[0], width  # Loads go on from here, past its end.
                     if n % width == 0 and depth * b_row <= panel.size:
-                        lines, step = b[p, first, left:], b_row  # It fits the cache as it lies.
+                        # No panels overlap, and b fits the cache as it lies: it needs no copy.
+                        corner, step = b[p, first, left:], b_row
                     elif n < width:
                         _copy_columns(b[p, first : first + depth], panel, False)
                     else:
@@ -56,7 +57,7 @@ def _kernel(real: str, width: int) -> Kernel:
                             s0, s1, s2, s3, s4, s5 = load6(c, to, c_row, 0, height, width)
                         r0, r1, r2, r3, r4, r5 = _six_from(rows, top, planes[p])
                         for k in range(depth):
-                            line, at = load(lines, k * step, width), columns[np.uint64(first + k)]
+                            line, at = load(corner, k * step, width), columns[np.uint64(first + k)]
                             s0 += a[r0 + at] * line
                             s1 += a[r1 + at] * line
                             s2 += a[r2 + at] * line

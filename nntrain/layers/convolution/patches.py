@@ -47,7 +47,8 @@ class Patches(Padded):
         if not own.needs_dx:
             return
         patches, weights = own.patches[thread, : len(corners)], self._by_group(own.weight)
-        if len(self.taps) == 1 and patches.size == dx.size:  # A 1x1 window: P is x itself.
+        # With a 1x1 window, one group and no pixel skipped, P is x itself.
+        if len(self.taps) == 1 and patches.size == dx.size:
             multiply(dz[0], weights[0].T, dx.reshape(patches.shape))
             return
         with self._padded_gradient(dx, own, thread) as padded:

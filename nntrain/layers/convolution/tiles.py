@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from nntrain.kernels import Array, Kernel, kernel, variant
 from nntrain.lanes import load4, load6, prefetch, store
 
+_LINES_AHEAD = 6
+
 
 class Transforms(NamedTuple):
     from_inputs: Kernel
@@ -54,8 +56,9 @@ def _read_ahead(images: Array, done: int, side: int) -> None:
     for its share of the lines to come. `done` counts the channels of the columns before it.
     """
     _, _, width, channels = images.shape
-    start = done * side * side // 6 + 6 * width * channels
-    for at in range(start, start + channels * side * side // 6, 64 // images.itemsize):
+    pixels_in_column = side * side / 6
+    start = int(done * pixels_in_column) + _LINES_AHEAD * width * channels
+    for at in range(start, start + int(channels * pixels_in_column), 64 // images.itemsize):
         prefetch(images, at)
 
 
