@@ -96,6 +96,15 @@ def test_winograd(size, sides, widths, padding, rows, threads):
     assume(isinstance(compare_convolution(layer, (*sides, widths[0]), rows, threads), Winograd))
 
 
+@pytest.mark.parametrize("sides", [(45, 38), (7, 210), (209, 7)])
+@pytest.mark.parametrize("padding", ["same", "valid"])
+@pytest.mark.parametrize("size", [3, 5])
+def test_winograd_takes_a_large_image_in_bands(size, padding, sides):
+    sides = tuple(side + (size - 1) * (padding == "valid") for side in sides)
+    layer = Conv2d(filters=9, kernel=(size, size), stride=(1, 1), dilation=(1, 1), padding=padding)
+    assert compare_convolution(layer, (*sides, 8), 3, 2).band < sides[0]
+
+
 @pytest.mark.parametrize("size", [3, 5])
 def test_winograd_in_float32_with_wider_vectors(size):
     layer = Conv2d(filters=35, kernel=(size, size), stride=(1, 1), dilation=(1, 1))

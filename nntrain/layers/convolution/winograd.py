@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from nntrain.layers.convolution.tiles import Transforms
 
 _POINTS, _DIVISORS = np.array([0, 1, -1, 2, -2]), np.array([4, -6, -6, 24, 24])
-_TILES_IN_BLOCK = 48
+_TILES_AT_ONCE = 48
 _SKEW = 16  # Keeps the 36 matrices from falling on the same cache sets.
 
 
@@ -38,17 +38,29 @@ class Winograd(Method):
         plain = all((axis.size, axis.stride, axis.dilation) == (size, 1, 1) for axis in window[:2])
         if not plain or size not in (3, 5) or groups > 1 or min(window.channels, filters) < 8:
             return False
-        return 36 * _tiles(window.outputs, size) < 0.6 * size**2 * math.prod(window.outputs)
+        # Of the three products, the two in backward have the input's number of tiles.
+        tiles = (_tiles(window.outputs, size) + 2 * _tiles(window.inputs, size)) / 3
+        return 36 * tiles < 0.6 * size**2 * math.prod(window.outputs)
 
     @property
     def size(self) -> int:
         return self.window.rows.size
 
+    @property
+    def images_at_once(self) -> float:
+        # Each product reads all the filters' tiles, so with many filters it must take more.
+        tiles = max(_TILES_AT_ONCE, min(self.window.channels, self.filters))
+        return tiles / _tiles(self.window.inputs, self.size)
+
     @cached_property
     def block(self) -> int:
-        # Each block reads all the filters' tiles, so with many filters it must be larger.
-        tiles = max(_TILES_IN_BLOCK, min(self.window.channels, self.filters))
-        return max(1, round(tiles / _tiles(self.window.inputs, self.size)))
+        return max(1, round(self.images_at_once))
+
+    @cached_property
+    def band(self) -> int:
+        """How many lines to take at once. An image too large for the cache goes in parts."""
+        parts, side = max(1, int(1 / self.images_at_once)), _side(self.size)
+        return math.ceil(self.window.rows.length / parts / side) * side
 
     @cached_property
     def filter_rule(self) -> Array:
@@ -62,7 +74,8 @@ class Winograd(Method):
         return 36, self.window.channels, self.filters
 
     def scratch(self, images: int) -> dict[str, Shape]:
-        tiles, channels = images * _tiles(self.window.inputs, self.size), self.window.channels
+        _, columns, channels = self.window
+        tiles = images * _tiles((self.band, columns.length), self.size)
         return {
             "input_tiles": (36, tiles * channels + _SKEW),
             "output_tiles": (36, tiles * self.filters + _SKEW),
@@ -89,30 +102,42 @@ class Winograd(Method):
     def forward(self, x: Array, z: Array, own: Own, thread: int) -> None:
         inputs, outputs, tile = own.input_tiles[thread], own.output_tiles[thread], own.tile[thread]
         rows, columns, channels = self.window
-        count = len(x) * _tiles(z.shape[1:], self.size)
-        self._for(x).from_inputs(x, rows.before, columns.before, *z.shape[1:3], inputs, tile)
         filters = own.filter_tiles.reshape(36, channels, -1)
-        _multiply(inputs, filters, _matrices(outputs, count, self.filters))
-        self._for(z).to_outputs(outputs, z, tile)
+        for top in range(0, z.shape[1], self.band):
+            band = z[:, top : top + self.band]
+            count = self._from_inputs(x, rows.before - top, columns.before, band, inputs, tile)
+            _multiply(inputs, filters, _matrices(outputs, count, self.filters))
+            self._for(z).to_outputs(outputs, band, tile)
 
     def backward(
         self, x: Array, dz: Array, dx: Array, gradient: Array, own: Own, thread: int
     ) -> None:
         inputs, outputs, tile = own.input_tiles[thread], own.output_tiles[thread], own.tile[thread]
-        rows, columns, channels = self.window
-        count = len(x) * _tiles(x.shape[1:], self.size)
-        margins = self.size - 1 - rows.before, self.size - 1 - columns.before
-        self._for(dz).from_inputs(dz, *margins, *x.shape[1:3], outputs, tile)
-        self._for(x).from_outputs(x, inputs, tile)
-        _multiply(inputs, _matrices(outputs, count, self.filters), gradient, gradient=True)
-        if own.needs_dx:
-            filters = own.filter_tiles.reshape(36, -1, channels)
-            _multiply(outputs, filters, _matrices(inputs, count, channels))
-            self._for(dx).to_outputs(inputs, dx, tile)
+        above, before = (self.size - 1 - axis.before for axis in self.window[:2])
+        channels = self.window.channels
+        for top in range(0, x.shape[1], self.band):
+            band = x[:, top : top + self.band]
+            count = self._from_inputs(dz, above - top, before, band, outputs, tile)
+            self._for(x).from_outputs(band, inputs, tile)
+            _multiply(inputs, _matrices(outputs, count, self.filters), gradient, gradient=True)
+            if own.needs_dx:
+                filters = own.filter_tiles.reshape(36, -1, channels)
+                _multiply(outputs, filters, _matrices(inputs, count, channels))
+                self._for(dx).to_outputs(inputs, dx[:, top : top + self.band], tile)
 
     def finish(self, gradient: Array, own: Own) -> None:
         rule = np.ascontiguousarray(self.filter_rule.T[::-1], gradient.dtype)
         own.team.matmul(rule, gradient.reshape(36, -1), own.grad.weight.reshape(len(rule), -1))
+
+    def _from_inputs(
+        self, images: Array, above: int, before: int, band: Array, tiles: Array, tile: Array
+    ) -> int:
+        """Make the tiles that give this band of outputs, and return their number."""
+        below_top = images[:, max(-above, 0) :]
+        self._for(images).from_inputs(
+            below_top, max(above, 0), before, *band.shape[1:3], tiles, tile
+        )
+        return len(band) * _tiles(band.shape[1:], self.size)
 
     def _for(self, images: Array) -> "Transforms":
         from nntrain.lanes import widest  # These need Numba, which is slow to import.
