@@ -125,6 +125,13 @@ def test_a_window_of_one_pixel(sides, stride, groups):
     compare_convolution(layer, (*sides, 4), 3, 2)
 
 
+@pytest.mark.parametrize(("kernel", "groups"), [((5, 3), 1), ((5, 3), 2), ((1, 1), 1)])
+def test_a_large_image_has_more_windows_than_are_kept_at_once(kernel, groups):
+    layer = Conv2d(filters=4, kernel=kernel, stride=(1, 1), dilation=(1, 1), groups=groups)
+    method = compare_convolution(layer, (29, 31, 200), 2, 1)
+    assert method.scratch(1)["patches"][0] < 29 * 31
+
+
 @pytest.mark.parametrize("groups", [1, 6])
 def test_a_batch_of_many_blocks(groups):
     layer = Conv2d(filters=6, kernel=(5, 3), stride=(1, 1), dilation=(1, 1), groups=groups)

@@ -10,7 +10,7 @@ from nntrain.layers.base import Own
 from nntrain.layers.window import Window
 from nntrain.primitives import copy
 
-_BLOCK_VALUES = 1 << 17
+BLOCK_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Method(ABC):
     def block(self) -> int:
         """How many images to take at once."""
         values = sum(map(math.prod, self.scratch(1).values())) + math.prod(self.outputs)
-        return max(1, min(512, _BLOCK_VALUES // values))
+        return max(1, min(512, BLOCK_VALUES // values))
 
     @property
     def outputs(self) -> Shape:

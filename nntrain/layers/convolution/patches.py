@@ -6,16 +6,21 @@ import numpy as np
 
 from nntrain.kernels import Array, Shape, kernel
 from nntrain.layers.base import Own
+from nntrain.layers.convolution.method import BLOCK_VALUES
 from nntrain.layers.convolution.padded import Padded
 from nntrain.products import multiply
+
+_FEWEST_PATCHES = 256  # In a product, since each one copies the weights.
 
 
 class Patches(Padded):
     """With each window as a row of P: z = P W, dW = P' dz, and dP = dz W'. P is never formed."""
 
     def scratch(self, images: int) -> dict[str, Shape]:
-        rows = images * self.outputs[0] * self.outputs[1]
-        return super().scratch(images) | {"patches": (rows, self.gradient_shape[0])}
+        columns = self.gradient_shape[0]
+        most = max(_FEWEST_PATCHES, BLOCK_VALUES // columns)
+        rows = min(images * self.outputs[0] * self.outputs[1], most)
+        return super().scratch(images) | {"patches": (rows, columns)}
 
     @cached_property
     def firsts(self) -> Array:
@@ -46,15 +51,16 @@ class Patches(Padded):
         product(self._pad(x, own, thread), places, dz, self._by_group(gradient), add=True)
         if not own.needs_dx:
             return
-        patches, weights = own.patches[thread, : len(corners)], self._by_group(own.weight)
-        # With a 1x1 window, one group and no pixel skipped, P is x itself.
-        if len(self.taps) == 1 and patches.size == dx.size:
-            multiply(dz[0], weights[0].T, dx.reshape(patches.shape))
+        room, weights = own.patches[thread], self._by_group(own.weight)
+        if len(self.taps) == self.groups == 1 and self.window.outputs == x.shape[1:3]:  # P is x.
+            multiply(dz[0], weights[0].T, dx.reshape(len(corners), -1))
             return
         with self._padded_gradient(dx, own, thread) as padded:
             for first, upstream, weight in zip(self.firsts, dz, weights, strict=True):
-                multiply(upstream, weight.T, patches)
-                _add_patches(padded[first:], corners, self.taps, patches)
+                for start in range(0, len(corners), len(room)):
+                    some, patches = slice(start, start + len(room)), room[: len(corners) - start]
+                    multiply(upstream[some], weight.T, patches)
+                    _add_patches(padded[first:], corners[some], self.taps, patches)
 
     def _by_group(self, values: Array) -> Array:
         """A view as one matrix for each group, which splits the last axis."""
