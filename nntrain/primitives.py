@@ -26,6 +26,16 @@ def exp(x: Any) -> Any:
 
 
 @kernel
+def scratch_like(given: Array, rows: int, columns: int) -> Array:
+    """An empty matrix that starts on a cache line. Numba's own may start in the middle of one,
+    which halves the speed of the widest vectors.
+    """
+    room = np.empty(rows * columns + 64 // given.itemsize, given.dtype)
+    start = -np.int64(room.ctypes.data) % 64 // given.itemsize
+    return room[start : start + rows * columns].reshape(rows, columns)
+
+
+@kernel
 def clear(values: Array) -> None:
     """For flat arrays, as are `copy`, `repeat`, `add` and `add_to`."""
     for i in range(len(values)):

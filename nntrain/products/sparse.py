@@ -5,6 +5,7 @@ import numpy as np
 from nntrain import lanes
 from nntrain.kernels import Array, Kernel, kernel
 from nntrain.lanes import LANES, load, put
+from nntrain.primitives import scratch_like
 
 WIDTH = 8 * lanes.REGISTER_BYTES // 4  # Eight registers of sums.
 PACKED_VALUES = 1 << 18
@@ -21,9 +22,9 @@ def skipping_zeros(a: Array, b: Array, c: Array) -> None:
     (m, k), n = a.shape, b.shape[1]
     blocks = -(-m * k // PACKED_VALUES)
     height, strips = -(-m // blocks), -(-k // _DEPTH)
-    packed = np.empty((strips * height, _DEPTH), np.float32)
+    packed = scratch_like(c, strips * height, _DEPTH)
     masks = np.empty((strips, height), np.int64)
-    panel, sums = np.empty((_DEPTH, WIDTH), np.float32), np.empty((height, WIDTH), np.float32)
+    panel, sums = scratch_like(c, _DEPTH, WIDTH), scratch_like(c, height, WIDTH)
     for j in range(_DEPTH):  # What a narrow panel leaves unused must not be subnormal, and slow.
         put(panel, j * WIDTH, lanes.zeros(panel, WIDTH))
     for top in range(0, m, height):

@@ -11,6 +11,7 @@ import numpy as np
 
 from nntrain.kernels import Array, Kernel, kernel, variant
 from nntrain.lanes import load, load6, put, store, widest, zeros
+from nntrain.primitives import scratch_like
 
 _ROWS = 6  # Of c, whose sums are kept in registers.
 _DEPTH = 256  # The rows of b that are kept in the nearest cache.
@@ -32,7 +33,9 @@ def _kernel(real: str, width: int) -> Kernel:
     ) -> None:
         n, c_plane, c_row = c.shape[2], c.strides[0] // c.itemsize, c.strides[1] // c.itemsize
         b_plane, b_row = b.strides[0] // b.itemsize, b.strides[1] // b.itemsize
-        panel, narrow = np.zeros((_DEPTH, width), a.dtype), np.empty((_ROWS, width), a.dtype)
+        panel, narrow = scratch_like(a, _DEPTH, width), scratch_like(a, _ROWS, width)
+        if n < width:  # What is left unused must not be subnormal, and slow.
+            panel[:] = 0
         for p in range(len(planes)):
             for first in range(0, len(columns), _DEPTH):
                 depth, adds = min(_DEPTH, len(columns) - first), add or first > 0
