@@ -1,21 +1,34 @@
-"""The decorator that turns a plain loop into machine code."""
+"""The decorator that turns a plain loop into machine code, and the arrays that it works on."""
 
 import functools
+import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+CACHE_LINE = 64
+"""In bytes. The widest vector is as long, and is slow where it straddles two."""
 
 TINY = 1e-30
 """Kernels flush smaller values to zero: subnormal floats slow many processors a hundredfold."""
 
 recording: ContextVar[list[Any] | None] = ContextVar("recording", default=None)
 """While a tape is being made, kernels do not run: their calls are added to this list."""
+
+
+def aligned(shape: Shape, dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line. Pages that are never touched take no memory."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def kernel(function: Function) -> Function:

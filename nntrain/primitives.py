@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nntrain.kernels import Array, kernel
+from nntrain.kernels import CACHE_LINE, Array, kernel
 
 
 @kernel
@@ -27,11 +27,9 @@ def exp(x: Any) -> Any:
 
 @kernel
 def scratch_like(given: Array, rows: int, columns: int) -> Array:
-    """An empty matrix that starts on a cache line. Numba's own may start in the middle of one,
-    which halves the speed of the widest vectors.
-    """
-    room = np.empty(rows * columns + 64 // given.itemsize, given.dtype)
-    start = -np.int64(room.ctypes.data) % 64 // given.itemsize
+    """An empty matrix that starts on a cache line. Numba's own may start in the middle of one."""
+    room = np.empty(rows * columns + CACHE_LINE // given.itemsize, given.dtype)
+    start = -np.int64(room.ctypes.data) % CACHE_LINE // given.itemsize
     return room[start : start + rows * columns].reshape(rows, columns)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nntrain.kernels import Array
+from nntrain.kernels import Array, aligned
 from nntrain.machine import helpers
 from nntrain.primitives import add_to
 from nntrain.products import by_rows, multiply
@@ -87,7 +87,7 @@ class Team:
         elif side == _N:
             team.split(n, lambda _, some: multiply(a, b[:, some], out[:, some]))
         else:
-            parts = [out, *np.empty((team.shares(k) - 1, m, n), out.dtype)]
+            parts = [out, *aligned((team.shares(k) - 1, m, n), out.dtype)]
             team.split(k, lambda thread, some: multiply(a[:, some], b[some], parts[thread]))
             team.add_up(parts[1:], out)
 

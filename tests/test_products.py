@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nntrain import primitives
-from nntrain.kernels import kernel
+from nntrain.kernels import CACHE_LINE, aligned, kernel
 from nntrain.products import multiply, routes
 from nntrain.products.sparse import skipping_zeros
 
@@ -59,3 +59,12 @@ def test_exp_follows_numpy():
     error = np.abs(y / np.exp(x.astype(float)) - 1)
     assert (error < 4e-7 + 1e-7 * np.abs(x))[:-1].all()
     assert np.isnan(y[-1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_scratch_starts_on_a_cache_line(dtype):
+    like = np.zeros(1, dtype)
+    for rows in range(1, 30):
+        for matrix in primitives.scratch_like(like, rows, 3), aligned((rows, 3), dtype):
+            assert (matrix.shape, matrix.dtype) == ((rows, 3), dtype)
+            assert matrix.ctypes.data % CACHE_LINE == 0

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nntrain.errors import InputError, listed
-from nntrain.kernels import Array, Shape
+from nntrain.kernels import CACHE_LINE, Array, aligned
 from nntrain.layers.base import Param, Part
 
-_ALIGNMENT = 64  # Bytes: a cache line, and the widest vector.
 _DECAYED, _UNDECAYED, _FROZEN, _STATE = range(4)
 
 
@@ -41,7 +40,7 @@ class Arena:
                 found.append((f"{prefix}.{name}", param, _FROZEN if frozen else _STATE))
         starts: dict[str, int] = {}
         ends = [0]
-        stride = _ALIGNMENT // np.dtype(dtype).itemsize
+        stride = CACHE_LINE // np.dtype(dtype).itemsize
         for section in range(4):
             end = ends[-1]
             for name, param, _ in (entry for entry in found if entry[2] == section):
@@ -83,11 +82,3 @@ class Arena:
             )
         for name, view in views.items():
             view[...] = tensors[name]
-
-
-def aligned(shape: Shape, dtype: DTypeLike) -> Array:
-    """Zeros that start on a cache line. Pages that are never touched take no memory."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
-    return raw[start : start + size].view(dtype).reshape(shape)

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 
 from nntrain.errors import InputError
-from nntrain.kernels import Array, Shape
+from nntrain.kernels import Array, Shape, aligned
 from nntrain.layers.base import Layer, Own, Part, Step
-from nntrain.network.arena import Arena, aligned
+from nntrain.network.arena import Arena
 from nntrain.tape import Repeated
 from nntrain.team import PRODUCTS_PER_VALUE, PRODUCTS_WORTH_SHARING, Team
 

@@ -10,6 +10,7 @@ from nntrain.primitives import scratch_like
 WIDTH = 8 * lanes.REGISTER_BYTES // 4  # Eight registers of sums.
 PACKED_VALUES = 1 << 18
 _DEPTH = 64  # The bits of a mask.
+_BAND = 32  # Rows transposed together, so that each cache line is written whole.
 
 
 @kernel
@@ -66,11 +67,13 @@ def _copy_corner(source: Array, target: Array) -> None:
     else:
         if from_column != 1:  # The same copy, with both matrices transposed.
             rows, columns, from_row, to_column = columns, rows, from_column, to_row
-        for first in range(0, rows, LANES):
+        for top in range(0, rows, _BAND):
             for start in range(0, columns, LANES):
-                i, j = min(first, rows - LANES), min(start, columns - LANES)
-                square = lanes.load8(source, i * from_row + j, from_row, 0, LANES, LANES)
-                lanes.store(target, j * to_column + i, to_column, LANES, lanes.transposed(square))
+                for first in range(top, min(top + _BAND, rows), LANES):
+                    i, j = min(first, rows - LANES), min(start, columns - LANES)
+                    square = lanes.load8(source, i * from_row + j, from_row, 0, LANES, LANES)
+                    turned = lanes.transposed(square)
+                    lanes.store(target, j * to_column + i, to_column, LANES, turned)
 
 
 _copy = Kernel(_copy_corner, "void(float32[:, :], float32[:, :])")

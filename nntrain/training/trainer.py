@@ -12,7 +12,7 @@ from nntrain.data.dataset import Dataset
 from nntrain.data.splits import shuffled
 from nntrain.errors import JobError
 from nntrain.experiment import Experiment
-from nntrain.kernels import Array
+from nntrain.kernels import Array, aligned
 from nntrain.losses import mean_loss
 from nntrain.machine import single_threaded_blas
 from nntrain.metrics import HIGHER_IS_BETTER
@@ -85,7 +85,7 @@ class Trainer:
 
         arena, optimizer = self.arena, experiment.config.optimizer
         weights = arena.values[: arena.trained]
-        moments = {name: np.zeros_like(weights) for name in optimizer.moments}
+        moments = {name: aligned(weights.shape, weights.dtype) for name in optimizer.moments}
         gradients = arena.gradients[: arena.trained]
         starts = tuple(e.start for e in arena.entries.values() if e.start < arena.decayed)
         threads = self.network.buffers.threads_for(self.bounds[0][1])

@@ -8,7 +8,7 @@ A tile gives `side` x `side` outputs: 4 x 4 for filters of 3 x 3, and 2 x 2 for 
 import functools
 from typing import Any, NamedTuple
 
-from nntrain.kernels import Array, Kernel, kernel, variant
+from nntrain.kernels import CACHE_LINE, Array, Kernel, kernel, variant
 from nntrain.lanes import load4, load6, prefetch, store
 
 _LINES_AHEAD = 6
@@ -58,7 +58,8 @@ def _read_ahead(images: Array, done: int, side: int) -> None:
     _, _, width, channels = images.shape
     pixels_in_column = side * side / 6
     start = int(done * pixels_in_column) + _LINES_AHEAD * width * channels
-    for at in range(start, start + int(channels * pixels_in_column), 64 // images.itemsize):
+    stop = start + int(channels * pixels_in_column)
+    for at in range(start, stop, CACHE_LINE // images.itemsize):
         prefetch(images, at)
 
 
