@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from nntrain.kernels import Array, Shape, kernel
+from nntrain.kernels import CACHE_LINE, Array, Shape, kernel
 from nntrain.tape import kernels_only
 
 _FITTING_VALUES = 1 << 21
@@ -91,6 +91,9 @@ def center_and_scale(values: Array) -> tuple[Array, Array]:
 def _scale_rows(x: Array, rows: Array, center: Array, scale: Array, out: Array) -> None:
     x, out = x.reshape(len(x), -1), out.reshape(len(rows), -1)
     center, scale = center.ravel(), scale.ravel()
+    for position, row in enumerate(rows):  # A quick first touch lets the waits for memory overlap.
+        for i in range(0, len(center), CACHE_LINE // 4):
+            out[position, i] = x[row, i]
     for position, row in enumerate(rows):
         for i in range(len(center)):
             value = (x[row, i] - center[i]) * scale[i]
