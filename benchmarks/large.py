@@ -2,6 +2,7 @@
 
     python benchmarks/large.py ROWS [--set KEY=VALUE]... [--no-predict]
 
+ROWS goes in steps of 100,000, from 200,000.
 Memory is the peak of the process's private pages, sampled from /proc, so it needs Linux.
 """
 

@@ -1,7 +1,7 @@
 """What `tune` gains on the small tables of a folder like tables.py's, and how its workers scale.
 
 python benchmarks/tuning.py FOLDER [--trials 30]
-python benchmarks/tuning.py --scaling
+python benchmarks/tuning.py --scaling [--epochs 500]
 """
 
 import argparse
@@ -34,14 +34,15 @@ def gain(folder, trials):
     print(f"geometric mean: {statistics.geometric_mean(ratios):.3f}")
 
 
-def scaling(trials):
+def scaling(trials, epochs):
     """What varies has no effect, so that no trial is pruned and all are of one size."""
     search = ["--set=search={training.patience: {low: 1000, high: 9000}}"]
+    search.append(f"--set=training.epochs={epochs}")
     for workers in (1, 2):
         with tempfile.TemporaryDirectory() as study:
             began = time.perf_counter()
             options = ["--workers", workers, "--threads", 1, "--trials", trials, "--out", study]
-            done = nntrain("tune", CONFIG, *search, "--set=training.epochs=100", *options)["trials"]
+            done = nntrain("tune", CONFIG, *search, *options)["trials"]
             seconds = time.perf_counter() - began
         training = sum(trial["seconds"] for trial in done)
         print(
@@ -55,8 +56,9 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--trials", type=int, default=30)
     parser.add_argument("--scaling", action="store_true")
+    parser.add_argument("--epochs", type=int, default=500, help="in a trial, with --scaling")
     options = parser.parse_args()
     if options.scaling:
-        scaling(options.trials)
+        scaling(options.trials, options.epochs)
     else:
         gain(options.folder, options.trials)
