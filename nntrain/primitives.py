@@ -50,8 +50,7 @@ def copy(given: Array, result: Array) -> None:
 def repeat(given: Array, result: Array) -> None:
     """Fill `result` with copies of `given`, which makes the loops that use them long."""
     for start in range(0, len(result), len(given)):
-        for i in range(len(given)):
-            result[start + i] = given[i]
+        copy(given, result[start : start + len(given)])
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 from nntrain.kernels import Array, Shape, kernel
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.options import option
+from nntrain.primitives import repeat
 from nntrain.tape import kernels_only
 
 _EPS_HELP = "Added to the variance, so that nothing is divided by zero."
@@ -49,7 +50,8 @@ class BatchNorm(Layer):
             _batch_moments(own.sums[:threads], x[0], len(x), len(own.mean), own.terms)
             _update_running(own.terms, count, self.momentum, own.mean, own.variance, own.seen)
         else:
-            _running_moments(own.mean, own.variance, own.terms)
+            repeat(own.mean, own.terms[_MEAN])
+            repeat(own.variance, own.terms[_VARIANCE])
         _set_gain(own.terms, own.scale, own.shift, self.eps)
         own.team.split(
             len(x), lambda _, share: _normalize(x[share], y[share], own.terms, self.relu)
@@ -168,14 +170,6 @@ def _batch_moments(sums: Array, origin: Array, lines: int, channels: int, terms:
         for i in range(channel, width, channels):
             terms[_MEAN, i] = origin[channel] + total / count
             terms[_VARIANCE, i] = 0 if variance < 0 else variance
-
-
-@kernel
-def _running_moments(mean: Array, variance: Array, terms: Array) -> None:
-    for first in range(0, terms.shape[1], len(mean)):
-        for channel in range(len(mean)):
-            terms[_MEAN, first + channel] = mean[channel]
-            terms[_VARIANCE, first + channel] = variance[channel]
 
 
 @kernel

@@ -7,14 +7,14 @@ from types import SimpleNamespace
 import numpy as np
 
 from nntrain.errors import InputError
-from nntrain.kernels import Array, Shape, aligned
+from nntrain.kernels import CACHE_LINE, Array, Shape, aligned
 from nntrain.layers.base import Layer, Own, Part, Step
 from nntrain.network.arena import Arena
 from nntrain.tape import Repeated
 from nntrain.team import PRODUCTS_PER_VALUE, PRODUCTS_WORTH_SHARING, Team
 
 _BATCHES_KEPT = 16
-_CACHE_LINE, _PAGE, _LARGEST_GAP = 16, 1024, 1 << 19  # In float32 values.
+_LINE, _PAGE, _LARGEST_GAP = CACHE_LINE // 4, 1024, 1 << 19  # In float32 values.
 
 
 @dataclass
@@ -125,8 +125,8 @@ def _spaced(shape: Shape) -> int:
     """The size of a thread's space, with a gap after it that is never touched. A core reads several
     strides ahead, and would keep taking lines that the next thread is writing.
     """
-    size = math.ceil(math.prod(shape) / _CACHE_LINE) * _CACHE_LINE
-    return size + min(2 * size, _LARGEST_GAP) + _PAGE + _CACHE_LINE
+    size = math.ceil(math.prod(shape) / _LINE) * _LINE
+    return size + min(2 * size, _LARGEST_GAP) + _PAGE + _LINE
 
 
 def _work(part: Part) -> int:

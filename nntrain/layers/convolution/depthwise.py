@@ -26,12 +26,15 @@ class Depthwise(Padded):
 
     @property
     def gradient_shape(self) -> Shape:
-        return self.window.rows.size * self.window.columns.size, self.pixels * self.filters
+        taps, filters = super().gradient_shape
+        return taps, self.pixels * filters
 
     def workspace(self) -> dict[str, Shape]:
         return {"repeated": self.gradient_shape}
 
     def prepare(self, own: Own, backward: bool) -> None:
+        if backward:  # What forward left still holds.
+            return
         for weight, run in zip(own.weight.reshape(-1, self.filters), own.repeated, strict=True):
             repeat(weight, run)
 

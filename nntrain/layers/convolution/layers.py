@@ -1,7 +1,6 @@
 """The convolution layers. They share a batch over threads, and go through it block by block."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from pydantic import PositiveInt
@@ -9,7 +8,7 @@ from pydantic import PositiveInt
 from nntrain.kernels import Array, Shape
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.layers.convolution.depthwise import Depthwise
-from nntrain.layers.convolution.method import Method
+from nntrain.layers.convolution.method import Method, blocks
 from nntrain.layers.convolution.patches import Patches
 from nntrain.layers.convolution.winograd import Winograd
 from nntrain.layers.dense import add_bias, gate_and_add_rows
@@ -87,11 +86,12 @@ class Conv2d(Layer):
     def forward(self, x: Array, y: Array, own: Own) -> None:
         method = own.method
         x = x.reshape(-1, *method.window.inputs)
-        repeat(own.bias, bias := own.bias_line)
+        bias = own.bias_line
+        repeat(own.bias, bias)
         method.prepare(own, backward=False)
 
         def work(thread: int, share: slice) -> None:
-            for block in _blocks(share, method.block):
+            for block in blocks(share, method.block):
                 images, result = x[block], y[block]
                 z = own.z[thread, : len(images)] if own.pooling else result
                 method.forward(images, z.reshape(-1, *method.outputs), own, thread)
@@ -114,7 +114,7 @@ class Conv2d(Layer):
             bias_sums, weight_sums = own.bias_sums[thread], own.weight_sums[thread]
             clear(bias_sums)
             clear(weight_sums.ravel())
-            for block in _blocks(share, method.block):
+            for block in blocks(share, method.block):
                 dz = dy[block]
                 if own.relu:
                     given, dz = dz.reshape(lines), own.passed[thread, : len(dz)]
@@ -179,7 +179,3 @@ class Conv1d(Conv2d):
     @classmethod
     def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
         return [({"filters": 3}, (7, 2)), ({"filters": 2, "stride": 2, "padding": "valid"}, (8,))]
-
-
-def _blocks(share: slice, size: int) -> Iterator[slice]:
-    return (slice(at, min(at + size, share.stop)) for at in range(share.start, share.stop, size))

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -63,3 +64,7 @@ class Method(ABC):
     def finish(self, gradient: Array, own: Own) -> None:
         """Turn the sum of the blocks' gradients into `own.grad.weight`."""
         copy(gradient, own.grad.weight.ravel())
+
+
+def blocks(share: slice, size: int) -> Iterator[slice]:
+    return (slice(at, min(at + size, share.stop)) for at in range(share.start, share.stop, size))

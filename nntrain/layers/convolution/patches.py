@@ -6,7 +6,7 @@ import numpy as np
 
 from nntrain.kernels import Array, Shape, kernel
 from nntrain.layers.base import Own
-from nntrain.layers.convolution.method import BLOCK_VALUES
+from nntrain.layers.convolution.method import BLOCK_VALUES, blocks
 from nntrain.layers.convolution.padded import Padded
 from nntrain.products import multiply
 
@@ -57,8 +57,8 @@ class Patches(Padded):
             return
         with self._padded_gradient(dx, own, thread) as padded:
             for first, upstream, weight in zip(self.firsts, dz, weights, strict=True):
-                for start in range(0, len(corners), len(room)):
-                    some, patches = slice(start, start + len(room)), room[: len(corners) - start]
+                for some in blocks(slice(0, len(corners)), len(room)):
+                    patches = room[: some.stop - some.start]
                     multiply(upstream[some], weight.T, patches)
                     _add_patches(padded[first:], corners[some], self.taps, patches)
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from nntrain.kernels import Array, Shape, kernel
 from nntrain.layers.base import Own
-from nntrain.layers.convolution.method import Method
+from nntrain.layers.convolution.method import Method, blocks
 from nntrain.layers.window import Window
 
 if TYPE_CHECKING:
@@ -103,9 +103,9 @@ class Winograd(Method):
         inputs, outputs, tile = own.input_tiles[thread], own.output_tiles[thread], own.tile[thread]
         rows, columns, channels = self.window
         filters = own.filter_tiles.reshape(36, channels, -1)
-        for top in range(0, z.shape[1], self.band):
-            band = z[:, top : top + self.band]
-            count = self._from_inputs(x, rows.before - top, columns.before, band, inputs, tile)
+        for lines in blocks(slice(0, z.shape[1]), self.band):
+            band, above = z[:, lines], rows.before - lines.start
+            count = self._from_inputs(x, above, columns.before, band, inputs, tile)
             _multiply(inputs, filters, _matrices(outputs, count, self.filters))
             self._for(z).to_outputs(outputs, band, tile)
 
@@ -115,15 +115,15 @@ class Winograd(Method):
         inputs, outputs, tile = own.input_tiles[thread], own.output_tiles[thread], own.tile[thread]
         above, before = (self.size - 1 - axis.before for axis in self.window[:2])
         channels = self.window.channels
-        for top in range(0, x.shape[1], self.band):
-            band = x[:, top : top + self.band]
-            count = self._from_inputs(dz, above - top, before, band, outputs, tile)
+        for lines in blocks(slice(0, x.shape[1]), self.band):
+            band = x[:, lines]
+            count = self._from_inputs(dz, above - lines.start, before, band, outputs, tile)
             self._for(x).from_outputs(band, inputs, tile)
             _multiply(inputs, _matrices(outputs, count, self.filters), gradient, gradient=True)
             if own.needs_dx:
                 filters = own.filter_tiles.reshape(36, -1, channels)
                 _multiply(outputs, filters, _matrices(inputs, count, channels))
-                self._for(dx).to_outputs(inputs, dx[:, top : top + self.band], tile)
+                self._for(dx).to_outputs(inputs, dx[:, lines], tile)
 
     def finish(self, gradient: Array, own: Own) -> None:
         rule = np.ascontiguousarray(self.filter_rule.T[::-1], gradient.dtype)
@@ -133,7 +133,7 @@ class Winograd(Method):
         self, images: Array, above: int, before: int, band: Array, tiles: Array, tile: Array
     ) -> int:
         """Make the tiles that give this band of outputs, and return their number."""
-        below_top = images[:, max(-above, 0) :]
+        below_top = images[:, max(-above, 0) :]  # The kernel reads ahead from its start.
         self._for(images).from_inputs(
             below_top, max(above, 0), before, *band.shape[1:3], tiles, tile
         )
