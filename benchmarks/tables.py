@@ -20,7 +20,7 @@ import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
 
-from nntrain.options import fold_name
+from nntrain.core.options import fold_name
 
 
 def loss_of(scores):

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nntrain.errors import InputError, JobError
+    from nntrain.core.errors import InputError, JobError
     from nntrain.model import Model, load
     from nntrain.network import Network
     from nntrain.training import train
@@ -13,8 +13,8 @@ __all__ = ["InputError", "JobError", "Model", "Network", "load", "train"]
 __version__ = "0.1.0"
 
 _HOMES = {
-    "InputError": "errors",
-    "JobError": "errors",
+    "InputError": "core.errors",
+    "JobError": "core.errors",
     "Model": "model",
     "load": "model",
     "Network": "network",

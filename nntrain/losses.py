@@ -7,11 +7,13 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import PositiveFloat
 
-from nntrain import primitives
-from nntrain.errors import InputError, spell_shape
-from nntrain.kernels import TINY, Array, kernel
-from nntrain.options import Choice, one_message, option
-from nntrain.tape import kernels_only, run
+from nntrain.core.errors import InputError
+from nntrain.core.options import Choice, one_message, option
+from nntrain.core.types import Array
+from nntrain.core.wording import spell_shape
+from nntrain.engine import primitives
+from nntrain.engine.kernels import TINY, kernel
+from nntrain.engine.tape import kernels_only, run
 
 
 class Loss(Choice):

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from nntrain.kernels import TINY, Array, kernel
-from nntrain.options import Choice, option
-from nntrain.tape import kernels_only
-from nntrain.team import PRODUCTS_PER_VALUE, Team
+from nntrain.core.options import Choice, option
+from nntrain.core.types import Array
+from nntrain.engine.kernels import TINY, kernel
+from nntrain.engine.tape import kernels_only
+from nntrain.engine.team import PRODUCTS_PER_VALUE, Team
 
 NUMBER, FACTOR = range(2)
 """A clock holds the step's number, counted from 1, and the schedule's factor for the rate."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nntrain.kernels import Array
-from nntrain.options import Choice, option
+from nntrain.core.options import Choice, option
+from nntrain.core.types import Array
 
 
 class Schedule(Choice):

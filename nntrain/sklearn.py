@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from nntrain.core.errors import import_extra
+from nntrain.core.types import Array
 from nntrain.data.options import Task
-from nntrain.errors import import_extra
-from nntrain.kernels import Array
 from nntrain.training import train
 
 import_extra("sklearn", "sklearn", "nntrain.sklearn")

@@ -75,7 +75,7 @@ def read(source, target="y", **options):
 def sharing_all():
     """Share out even the smallest work."""
     with (
-        patch("nntrain.team.PRODUCTS_IN_A_SHARE", 1),
+        patch("nntrain.engine.team.PRODUCTS_IN_A_SHARE", 1),
         patch("nntrain.network.buffers.PRODUCTS_WORTH_SHARING", 1),
     ):
         yield

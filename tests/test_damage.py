@@ -15,8 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nntrain
-from nntrain import InputError, tensorfile
+from nntrain import InputError
 from nntrain.config import Document
+from nntrain.core import tensorfile
 from nntrain.experiment import prepare
 from support import PENGUINS, ROOT, blobs, fit, read, write
 

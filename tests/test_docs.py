@@ -1,7 +1,7 @@
 import re
 
+from nntrain.config.plugins import load_plugins
 from nntrain.gradcheck import check_everything
-from nntrain.plugins import load_plugins
 from support import ROOT, write
 
 

@@ -8,7 +8,7 @@ import pytest
 from support import write
 
 SOURCE = """
-from nntrain.kernels import kernel
+from nntrain.engine.kernels import kernel
 
 @kernel
 def double(values):
@@ -34,7 +34,7 @@ def test_the_cache_misses_once_a_shared_file_has_changed(fresh, monkeypatch):
     doubled(fresh(), "f")
     assert doubled(kernel := fresh(), "f") == 3
     assert kernel.compiled.stats.cache_hits
-    monkeypatch.setattr("nntrain.compiler._SHARED", 0)
+    monkeypatch.setattr("nntrain.engine.compiler._SHARED", 0)
     assert doubled(kernel := fresh(), "f") == 3
     assert not kernel.compiled.stats.cache_hits
 

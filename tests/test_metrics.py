@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as peer
 
-from nntrain.metrics import class_metrics, number_metrics
+from nntrain.tasks.metrics import class_metrics, number_metrics
 
 
 @given(st.integers(0, 999))

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nntrain import primitives
-from nntrain.kernels import CACHE_LINE, aligned, kernel
-from nntrain.products import multiply, routes
-from nntrain.products.sparse import skipping_zeros
+from nntrain.engine import primitives
+from nntrain.engine.kernels import CACHE_LINE, aligned, kernel
+from nntrain.engine.products import multiply, routes
+from nntrain.engine.products.sparse import skipping_zeros
 
 sizes = st.integers(1, 20) | st.integers(60, 270)
 densities = st.sampled_from([0, 0.05, 0.4, 1])

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import nntrain
-from nntrain.runs import Run
+from nntrain.core import tensorfile
+from nntrain.runs.folder import Run
 from nntrain.training import resume_run
 from support import ROOT
 
@@ -23,7 +24,7 @@ def estimates(folder):
 
 
 def test_there_are_files_of_the_current_version():
-    assert any(run.parent.name == f"format-{nntrain.tensorfile.FORMAT_VERSION}" for run in RUNS)
+    assert any(run.parent.name == f"format-{tensorfile.FORMAT_VERSION}" for run in RUNS)
 
 
 @every_run

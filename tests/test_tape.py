@@ -4,12 +4,13 @@ import time
 import numpy as np
 import pytest
 
-from nntrain import Network, primitives
-from nntrain.kernels import kernel
+from nntrain import Network
+from nntrain.core.machine import helpers
+from nntrain.engine import primitives
+from nntrain.engine.kernels import kernel
+from nntrain.engine.tape import Tape, run
+from nntrain.engine.team import Team
 from nntrain.layers import Dense, Layer, ReLU, Tanh
-from nntrain.machine import helpers
-from nntrain.tape import Tape, run
-from nntrain.team import Team
 
 
 @kernel

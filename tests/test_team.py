@@ -8,14 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nntrain import Network, primitives
+from nntrain import Network
+from nntrain.core.machine import single_threaded_blas
 from nntrain.data.encoders import Scaler
+from nntrain.engine import primitives
+from nntrain.engine.tape import Tape
+from nntrain.engine.team import Team
 from nntrain.layers import Dense, ReLU
-from nntrain.machine import single_threaded_blas
 from nntrain.model.model import Member
 from nntrain.optimizers import Optimizer, Slots
-from nntrain.tape import Tape
-from nntrain.team import Team
 
 sizes = st.integers(1, 40) | st.integers(150, 400)
 orders = st.sampled_from("CF")
@@ -42,7 +43,7 @@ def test_the_result_does_not_depend_on_who_takes_a_share(monkeypatch):
     with single_threaded_blas():
         with monkeypatch.context() as patch:
             nobody = SimpleNamespace(submit=lambda *_: None)
-            patch.setattr("nntrain.machine._helpers", lambda *_: nobody)
+            patch.setattr("nntrain.core.machine._helpers", lambda *_: nobody)
             tape.play()
         alone = result.copy()
         for _ in range(50):

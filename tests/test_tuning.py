@@ -11,7 +11,7 @@ import distributed
 import pytest
 
 import nntrain
-from nntrain.studies import Study
+from nntrain.runs.study import Study
 from support import CUBE, PENGUINS, write
 
 CONFIG = """\
@@ -117,7 +117,7 @@ def test_the_same_command_goes_on_after_a_kill(cli):
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(cli, monkeypatch):
-    monkeypatch.setattr("nntrain.jobs._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("nntrain.training.jobs._CONNECT_SECONDS", 0.3)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unheard.getsockname()[1]}"
@@ -184,5 +184,5 @@ def test_on_a_dask_cluster_that_loses_a_worker(cli, cluster, monkeypatch):
     assert [trial["number"] for trial in trials] == list(range(10))
     assert states(trials).keys() <= {"complete", "pruned"}
 
-    monkeypatch.setattr("nntrain.jobs.program_identity", lambda: "9.9")
+    monkeypatch.setattr("nntrain.training.jobs.program_identity", lambda: "9.9")
     assert "but this is 9.9" in cli(*folds, "--scheduler", address, status=2).err

@@ -7,7 +7,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from nntrain.errors import InputError, Interrupted, JobError, notices
+from nntrain.core.errors import InputError, Interrupted, JobError
+from nntrain.core.notices import notices
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -40,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:
         _leave(f"{error.filename or 'Output'}: {error.strerror or error}.", 2)
     except Exception as error:
-        from nntrain.plugins import blame
+        from nntrain.config.plugins import blame
 
         if (fault := blame(error)) is None or os.environ.get("NNTRAIN_TRACEBACK"):
             raise

@@ -7,7 +7,7 @@ import typer
 
 if TYPE_CHECKING:
     from nntrain.config import Document
-    from nntrain.plugins import Plugins
+    from nntrain.config.plugins import Plugins
 
 RUN_HELP = "A run folder, or its model.safetensors."
 Plugin = Annotated[
@@ -35,7 +35,7 @@ Scheduler = Annotated[
 
 
 def plugins_from(paths: list[Path] | None) -> "Plugins":
-    from nntrain.plugins import load_plugins
+    from nntrain.config.plugins import load_plugins
 
     return load_plugins(paths or ())
 

@@ -7,8 +7,8 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 
 from nntrain.cli.terminal import messages, note, table, text
-from nntrain.errors import spell_number
-from nntrain.studies import Board
+from nntrain.core.wording import spell_number
+from nntrain.runs.study import Board
 
 _PLACES = 8
 

@@ -15,9 +15,9 @@ from rich.text import Text
 from nntrain.cli.chart import line_chart
 from nntrain.cli.terminal import duration, messages, note
 from nntrain.cli.views import describe_data
-from nntrain.errors import counted, spell_number
+from nntrain.core.wording import counted, spell_number
 from nntrain.experiment import Experiment
-from nntrain.runs import Record, Run
+from nntrain.runs.folder import Record, Run
 from nntrain.training import Observer
 
 _REDRAW_SECONDS = 0.3

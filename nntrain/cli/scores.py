@@ -8,11 +8,11 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from nntrain.cli.terminal import results, table, text
-from nntrain.errors import counted, quoted, spell_number
+from nntrain.core.wording import counted, quoted, spell_number
 from nntrain.evaluation import Evaluation
 from nntrain.evaluation.importance import Importance
 from nntrain.gradcheck import Check
-from nntrain.metrics import per_class
+from nntrain.tasks.metrics import per_class
 
 _CLASSES_LISTED = 40
 _CONFUSIONS_LISTED = 12

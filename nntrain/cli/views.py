@@ -9,10 +9,10 @@ from rich.text import Text
 
 from nntrain.cli.terminal import duration, table, text
 from nntrain.config.reference import options_of, summary_of
+from nntrain.core.wording import counted, listed, quoted, spell_bytes, spell_number, spell_shape
 from nntrain.data.dataset import Schema
 from nntrain.data.options import Source
 from nntrain.data.tables.schema import Column, TableSchema
-from nntrain.errors import counted, listed, quoted, spell_bytes, spell_number, spell_shape
 from nntrain.experiment import Experiment
 from nntrain.layers import Layer
 from nntrain.training import Outcome

@@ -9,14 +9,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from nntrain.config.plugins import Plugins
 from nntrain.config.sections import Config
 from nntrain.config.yaml_text import MAX_BYTES, parse_yaml
+from nntrain.core.errors import InputError, Key, SettingError, spell_key
+from nntrain.core.files import shown
+from nntrain.core.options import Choice, Problem, fold_name, one_or_many, problems_in
+from nntrain.core.wording import quoted, spell_bytes
 from nntrain.data.images.folders import with_layout
 from nntrain.data.options import IN_MEMORY, Reading, Source
-from nntrain.errors import InputError, Key, SettingError, quoted, spell_bytes, spell_key
-from nntrain.files import shown
-from nntrain.options import Choice, Problem, fold_name, one_or_many, problems_in
-from nntrain.plugins import Plugins
 
 Setting = tuple[str, Any]
 """A dotted key and its value, as `--set` gives them."""

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from nntrain.config.plugins import Plugins
 from nntrain.config.sections import Config, TrainingOptions
+from nntrain.core.options import Choice, Options
 from nntrain.data.augmentation import Augmentation
 from nntrain.data.options import DataOptions
 from nntrain.layers import Layer
 from nntrain.losses import Loss
 from nntrain.optimizers import Optimizer
-from nntrain.options import Choice, Options
-from nntrain.plugins import Plugins
 from nntrain.schedules import Schedule
 
 FAMILIES: dict[str, type[Choice]] = {

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
+from nntrain.core.errors import SettingError
+from nntrain.core.options import Options, one_message, option
 from nntrain.data.augmentation import Augmentation
 from nntrain.data.options import DataOptions, Source
-from nntrain.errors import SettingError
 from nntrain.layers.base import Stack
 from nntrain.losses import Loss
 from nntrain.optimizers import Adam, Optimizer
-from nntrain.options import Options, one_message, option
 from nntrain.schedules import Constant, Schedule
 
 ThresholdMetric = Literal["f1", "macro_f1", "accuracy", "balanced_accuracy"]

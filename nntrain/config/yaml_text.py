@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-from nntrain.errors import InputError, Key
-from nntrain.options import Problem
+from nntrain.core.errors import InputError, Key
+from nntrain.core.options import Problem
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40

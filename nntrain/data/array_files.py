@@ -14,10 +14,11 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from nntrain.errors import InputError, listed, spell_bytes
-from nntrain.files import open_bytes, shown
-from nntrain.kernels import Array, Shape
-from nntrain.machine import memory_limit
+from nntrain.core.errors import InputError
+from nntrain.core.files import open_bytes, shown
+from nntrain.core.machine import memory_limit
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import listed, spell_bytes
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _BLOCK = 1 << 20

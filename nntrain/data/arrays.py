@@ -6,12 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nntrain.core.errors import InputError, SettingError
+from nntrain.core.notices import notices
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import counted, spell_shape
 from nntrain.data.array_files import read_array, read_npz
 from nntrain.data.dataset import Dataset, Schema
 from nntrain.data.labels import Target, class_target, infer_task
 from nntrain.data.options import DataOptions, Source
-from nntrain.errors import InputError, SettingError, counted, notices, spell_shape
-from nntrain.kernels import Array, Shape
 
 _CHUNK_VALUES = 1 << 24
 _LARGEST = 1e30

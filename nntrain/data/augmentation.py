@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from nntrain.kernels import Array, Shape, kernel
-from nntrain.options import Options, option
+from nntrain.core.options import Options, option
+from nntrain.core.types import Array, Shape
+from nntrain.engine.kernels import kernel
 
 
 class Augmentation(Options):

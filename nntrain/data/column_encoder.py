@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nntrain.core.types import Array, Shape
 from nntrain.data.dataset import Dataset
 from nntrain.data.encoders import Encoder, thinned
 from nntrain.data.options import DataOptions
 from nntrain.data.ramps import fit_ramps
 from nntrain.data.tables.schema import Column
 from nntrain.data.target_means import INNER_FOLDS, exact_values_matter, target_columns, target_means
-from nntrain.kernels import Array, Shape, kernel
-from nntrain.tape import kernels_only
+from nntrain.engine.kernels import kernel
+from nntrain.engine.tape import kernels_only
 
 _FITTING_ROWS = 50_000
 _COUNTED_ROWS = 1_000_000

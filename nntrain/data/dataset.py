@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nntrain.core.errors import InputError
+from nntrain.core.options import Options
+from nntrain.core.types import Array, Shape
 from nntrain.data.labels import Target
 from nntrain.data.options import Source
-from nntrain.errors import InputError
-from nntrain.kernels import Array, Shape
-from nntrain.options import Options
 
 
 @dataclass(frozen=True)

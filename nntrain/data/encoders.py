@@ -7,8 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from nntrain.kernels import CACHE_LINE, Array, Shape, kernel
-from nntrain.tape import kernels_only
+from nntrain.core.types import Array, Shape
+from nntrain.engine.kernels import CACHE_LINE, kernel
+from nntrain.engine.tape import kernels_only
 
 _FITTING_VALUES = 1 << 21
 

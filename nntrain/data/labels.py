@@ -8,10 +8,12 @@ from decimal import Context, Decimal
 
 import numpy as np
 
+from nntrain.core.errors import InputError, SettingError
+from nntrain.core.notices import notices
+from nntrain.core.options import Options
+from nntrain.core.types import Array
+from nntrain.core.wording import counted, listed, quoted, suggest
 from nntrain.data.options import Task
-from nntrain.errors import InputError, SettingError, counted, listed, notices, quoted, suggest
-from nntrain.kernels import Array
-from nntrain.options import Options
 
 MAX_CLASSES = 10_000
 

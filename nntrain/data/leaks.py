@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nntrain.core.types import Array
 from nntrain.data.dataset import Dataset
 from nntrain.data.encoders import thinned
 from nntrain.data.tables.schema import TableSchema
-from nntrain.kernels import Array
 
 _ROWS = 10_000
 _SUSPICIOUS = 0.93

@@ -6,6 +6,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, TypeAdapter
 
+from nntrain.core.errors import InputError
+from nntrain.core.files import shown
 from nntrain.data.array_files import is_array_file
 from nntrain.data.arrays import ArraySchema, read_training_arrays
 from nntrain.data.dataset import Dataset, Schema
@@ -13,8 +15,6 @@ from nntrain.data.images.schema import ImageSchema, read_training_images
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.storage import Allocator, read_through_cache
 from nntrain.data.tables.schema import TableSchema
-from nntrain.errors import InputError
-from nntrain.files import shown
 
 AnySchema = Annotated[ArraySchema | ImageSchema | TableSchema, Field(discriminator="kind")]
 

@@ -15,9 +15,10 @@ from pydantic import (
     model_validator,
 )
 
-from nntrain.errors import SettingError, quoted
-from nntrain.files import shown
-from nntrain.options import Options, Size, one_or_many, option
+from nntrain.core.errors import SettingError
+from nntrain.core.files import shown
+from nntrain.core.options import Options, Size, one_or_many, option
+from nntrain.core.wording import quoted
 
 IN_MEMORY = "(in memory)"
 """What a saved config says in place of a frame or an array, which is never copied to disk."""

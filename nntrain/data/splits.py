@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from nntrain.core.errors import SettingError
+from nntrain.core.types import Array
+from nntrain.core.wording import counted
 from nntrain.data.dataset import Dataset
-from nntrain.errors import SettingError, counted
-from nntrain.kernels import Array
 
 _RUN_BYTES = 1 << 16
 _RUNS_IN_WINDOW = 2048

@@ -16,12 +16,14 @@ import platformdirs
 from numpy.typing import DTypeLike
 
 import nntrain
+from nntrain.core.errors import InputError
+from nntrain.core.files import locked, write_text
+from nntrain.core.notices import notices
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import spell_bytes
 from nntrain.data.dataset import Dataset, Schema
 from nntrain.data.images.folders import find_images
 from nntrain.data.options import DataOptions
-from nntrain.errors import InputError, notices, spell_bytes
-from nntrain.files import locked, write_text
-from nntrain.kernels import Array, Shape
 
 _ARRAYS = ("x", "y", "weights", "split_key")
 

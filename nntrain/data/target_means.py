@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from nntrain.core.types import Array
 from nntrain.data.encoders import center_and_scale
-from nntrain.kernels import Array
 
 INNER_FOLDS = 5
 _MEAN_CLASSES = 8

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nntrain.core.errors import InputError
+from nntrain.core.types import Array
 from nntrain.data.tables.schema import TableSchema
-from nntrain.errors import InputError
 from nntrain.evaluation.scoring import Evaluation
-from nntrain.kernels import Array
-from nntrain.metrics import log_loss
+from nntrain.tasks.metrics import log_loss
 
 _SHUFFLED_ROWS = 10_000
 _MOST_SHUFFLES = 10

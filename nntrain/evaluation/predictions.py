@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nntrain.core.errors import InputError
+from nntrain.core.files import replacing, shown
+from nntrain.core.machine import available_cores
+from nntrain.core.wording import listed, quoted
 from nntrain.data.tables.table import is_text
-from nntrain.errors import InputError, listed, quoted
-from nntrain.files import replacing, shown
-from nntrain.machine import available_cores
+from nntrain.engine.team import Team
 from nntrain.model import Model
-from nntrain.team import Team
 
 _PRODUCTS_PER_CELL = 4000
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from nntrain.checkpoint import Checkpoint
 from nntrain.config import Document
+from nntrain.config.plugins import Plugins, select_plugins
+from nntrain.core.errors import InputError
+from nntrain.core.files import shown
+from nntrain.core.notices import notices
+from nntrain.core.types import Array
+from nntrain.core.wording import counted
 from nntrain.data.encoders import thinned
 from nntrain.data.options import Source
-from nntrain.errors import InputError, counted, notices
 from nntrain.experiment import Data
-from nntrain.files import shown
-from nntrain.kernels import Array
-from nntrain.metrics import Metrics
 from nntrain.model import Decision, Model
-from nntrain.plugins import Plugins, select_plugins
-from nntrain.runs import Run
+from nntrain.runs.checkpoint import Checkpoint
+from nntrain.runs.folder import Run
+from nntrain.tasks.metrics import Metrics
 
 _SAMPLE_BYTES = 1 << 26
 

@@ -7,17 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from nntrain.config import Config
+from nntrain.config.plugins import Plugins
+from nntrain.core.errors import InputError
+from nntrain.core.notices import notices
+from nntrain.core.wording import counted, quoted
 from nntrain.data.dataset import Dataset, Schema
 from nntrain.data.leaks import telltale_columns
 from nntrain.data.loading import read_training
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.splits import Fold, split_rows
 from nntrain.data.tables.schema import TableSchema
-from nntrain.errors import InputError, counted, notices, quoted
 from nntrain.experiment.warm_start import read_like
 from nntrain.layers import Layer, Reshape
 from nntrain.model import load
-from nntrain.plugins import Plugins
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from nntrain.config import Config
+from nntrain.core.types import Array, Shape
 from nntrain.data.encoders import Encoder, center_and_scale
 from nntrain.data.splits import Fold
 from nntrain.experiment.data import Data
-from nntrain.kernels import Array, Shape
 from nntrain.layers import Layer, Reshape
 from nntrain.layers.base import Part
 from nntrain.losses import ClassLoss

@@ -5,21 +5,22 @@ from typing import Any
 import numpy as np
 
 from nntrain.config import Config, Document
+from nntrain.config.plugins import Plugins
+from nntrain.core.errors import SettingError
+from nntrain.core.types import Array
+from nntrain.core.wording import counted, spell_shape
 from nntrain.data.column_encoder import ColumnEncoder
 from nntrain.data.encoders import Encoder, Scaler
 from nntrain.data.images.schema import ImageSchema
 from nntrain.data.options import DataOptions
 from nntrain.data.tables.schema import Column, TableSchema
-from nntrain.errors import SettingError, counted, spell_shape
 from nntrain.experiment.data import Data, takes_grid
 from nntrain.experiment.experiment import Experiment
 from nntrain.experiment.warm_start import inherited_weights
-from nntrain.kernels import Array
 from nntrain.layers import Flatten
 from nntrain.model import load
 from nntrain.network import planning
 from nntrain.network.head import Head
-from nntrain.plugins import Plugins
 from nntrain.recipes import Recipe, choose_recipe
 
 _METRIC_CLASSES = {"loss": None, "rmse": 0, "mae": 0, "roc_auc": 2, "average_precision": 2}

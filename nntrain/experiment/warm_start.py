@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
+from nntrain.core.errors import SettingError
+from nntrain.core.notices import notices
+from nntrain.core.options import fold_name
+from nntrain.core.types import Array
+from nntrain.core.wording import listed, quoted
 from nntrain.data.dataset import Dataset, Schema
 from nntrain.data.loading import read_training, require_present
 from nntrain.data.options import DataOptions
 from nntrain.data.tables.schema import SAVED_SETTINGS, TableSchema
-from nntrain.errors import SettingError, listed, notices, quoted
-from nntrain.kernels import Array
 from nntrain.layers.base import Part
 from nntrain.model import Model
-from nntrain.options import fold_name
 
 
 def read_like(saved: Schema, options: DataOptions) -> tuple[Schema, Dataset]:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from nntrain.errors import import_extra
-from nntrain.files import replacing
+from nntrain.core.errors import import_extra
+from nntrain.core.files import replacing
 from nntrain.model import Model
 
 

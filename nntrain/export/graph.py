@@ -8,7 +8,7 @@ import numpy as np
 from onnx import ModelProto, helper, numpy_helper
 
 import nntrain
-from nntrain.errors import InputError
+from nntrain.core.errors import InputError
 from nntrain.layers.base import Step
 
 _OPSETS = {"": 20, "ai.onnx.ml": 2}

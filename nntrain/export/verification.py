@@ -3,12 +3,12 @@
 import numpy as np
 import onnxruntime
 
+from nntrain.core.errors import JobError
+from nntrain.core.types import Array
 from nntrain.data.column_encoder import ColumnEncoder
 from nntrain.data.encoders import Scaler
 from nntrain.data.tables.schema import TableSchema
-from nntrain.errors import JobError
 from nntrain.export.translation import input_name
-from nntrain.kernels import Array
 from nntrain.model import Model
 
 TOLERANCE = 1e-4

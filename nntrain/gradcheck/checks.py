@@ -6,18 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from nntrain.errors import InputError, Key, spell_key, spell_shape
+from nntrain.config.plugins import Plugins, blame
+from nntrain.core.errors import InputError, Key, spell_key
+from nntrain.core.machine import single_threaded_blas
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import spell_shape
 from nntrain.gradcheck.probing import Finding, Prober, Status
-from nntrain.kernels import Array, Shape
 from nntrain.layers import Layer
 from nntrain.layers.base import Part
 from nntrain.losses import Loss, mean_loss
-from nntrain.machine import single_threaded_blas
 from nntrain.network import Network
 from nntrain.network.fusion import RULES
 from nntrain.network.head import Head
 from nntrain.network.planning import plan_stack
-from nntrain.plugins import Plugins, blame
 
 _ROWS = 5
 _CLASSES = 4

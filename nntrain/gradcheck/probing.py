@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nntrain.kernels import Array
+from nntrain.core.types import Array
 
 Status = Literal["pass", "fail", "inconclusive"]
 

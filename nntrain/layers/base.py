@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 from pydantic import Field
 
-from nntrain.errors import Key, SettingError
-from nntrain.kernels import Array, Shape
-from nntrain.options import Choice
-from nntrain.team import Team
+from nntrain.core.errors import Key, SettingError
+from nntrain.core.options import Choice
+from nntrain.core.types import Array, Shape
+from nntrain.engine.team import Team
 
 Initializer = Callable[["np.random.Generator", Shape], Array]
 

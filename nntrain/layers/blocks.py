@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from nntrain import primitives
-from nntrain.errors import spell_shape
-from nntrain.kernels import Array, Shape
+from nntrain.core.options import option
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import spell_shape
+from nntrain.engine import primitives
+from nntrain.engine.tape import kernels_only, run
 from nntrain.layers.base import Graph, Layer, Own, Part, Plan, Stack
 from nntrain.layers.convolution import Conv1d, Conv2d
 from nntrain.layers.dense import Dense
 from nntrain.layers.sequence import Sequence, plan_branch
-from nntrain.options import option
-from nntrain.tape import kernels_only, run
 
 
 class Repeat(Sequence):

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nntrain import primitives
-from nntrain.errors import spell_shape
-from nntrain.kernels import Array, Shape, kernel
+from nntrain.core.options import option
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import spell_shape
+from nntrain.engine import primitives
+from nntrain.engine.kernels import kernel
+from nntrain.engine.tape import kernels_only
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.layers.initializers import INIT_HELP, InitName, weights
-from nntrain.options import option
-from nntrain.tape import kernels_only
 
 
 class Dense(Layer):

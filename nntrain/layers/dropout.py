@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nntrain import primitives
-from nntrain.kernels import Array, Shape, kernel
+from nntrain.core.options import option
+from nntrain.core.types import Array, Shape
+from nntrain.engine import primitives
+from nntrain.engine.kernels import kernel
+from nntrain.engine.tape import kernels_only
 from nntrain.layers.base import Graph, Layer, Own, Plan
-from nntrain.options import option
-from nntrain.tape import kernels_only
 
 
 class Dropout(Layer):

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nntrain.errors import InputError
-from nntrain.kernels import Array, Shape, kernel
+from nntrain.core.errors import InputError
+from nntrain.core.options import option
+from nntrain.core.types import Array, Shape
+from nntrain.engine.kernels import kernel
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
-from nntrain.options import option
 
 
 class Embedding(Layer):

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from nntrain.kernels import Array, Shape
+from nntrain.core.types import Array, Shape
 from nntrain.layers.base import Param
 
 InitName = Literal[

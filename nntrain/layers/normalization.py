@@ -5,11 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from nntrain.kernels import Array, Shape, kernel
+from nntrain.core.options import option
+from nntrain.core.types import Array, Shape
+from nntrain.engine.kernels import kernel
+from nntrain.engine.primitives import repeat
+from nntrain.engine.tape import kernels_only
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
-from nntrain.options import option
-from nntrain.primitives import repeat
-from nntrain.tape import kernels_only
 
 _EPS_HELP = "Added to the variance, so that nothing is divided by zero."
 

@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
-from nntrain import primitives
-from nntrain.errors import spell_shape
-from nntrain.kernels import Array, Shape, kernel
+from nntrain.core.options import Size, option
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import spell_shape
+from nntrain.engine import primitives
+from nntrain.engine.kernels import kernel
+from nntrain.engine.tape import kernels_only
 from nntrain.layers.base import Graph, Layer, Own, Plan
 from nntrain.layers.window import PADDING_HELP, Axis, Padding, Window, export_window
-from nntrain.options import Size, option
-from nntrain.tape import kernels_only
 
 _SIZE_HELP = "The window."
 _STRIDE_HELP = "The step between windows. By default their size, so that they do not overlap."

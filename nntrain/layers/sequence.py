@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from nntrain.errors import SettingError
-from nntrain.kernels import Array, Shape
+from nntrain.core.errors import SettingError
+from nntrain.core.options import option
+from nntrain.core.types import Array, Shape
+from nntrain.engine.tape import kernels_only, run
 from nntrain.layers.base import Graph, Layer, Own, Part, Plan, Stack
-from nntrain.options import option
-from nntrain.tape import kernels_only, run
 
 
 class Sequence(Layer):

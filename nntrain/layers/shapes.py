@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from nntrain import primitives
-from nntrain.errors import spell_shape
-from nntrain.kernels import Array, Shape
+from nntrain.core.options import option
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import spell_shape
+from nntrain.engine import primitives
+from nntrain.engine.tape import kernels_only
 from nntrain.layers.base import Graph, Layer, Own, Plan
-from nntrain.options import option
-from nntrain.tape import kernels_only
 
 
 class Flatten(Layer):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nntrain.kernels import Array, Shape
+from nntrain.core.types import Array, Shape
 from nntrain.layers.base import Graph, Layer, Own, Plan
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from nntrain.errors import spell_shape
-from nntrain.kernels import Shape
+from nntrain.core.types import Shape
+from nntrain.core.wording import spell_shape
 from nntrain.layers.base import Graph, Own
 
 Padding = Literal["same", "valid"]

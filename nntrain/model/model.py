@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from nntrain.core.errors import InputError
+from nntrain.core.options import Options
+from nntrain.core.types import Array
 from nntrain.data.dataset import Dataset, Schema
 from nntrain.data.encoders import Encoder
 from nntrain.data.loading import require_present
 from nntrain.data.options import Source
 from nntrain.data.splits import Fold
-from nntrain.errors import InputError
-from nntrain.kernels import Array
-from nntrain.metrics import Metrics, class_metrics, number_metrics, softmax
 from nntrain.network import Network
 from nntrain.network.head import Head
-from nntrain.options import Options
+from nntrain.tasks.metrics import Metrics, class_metrics, number_metrics, softmax
 
 
 @dataclass(frozen=True)

@@ -5,22 +5,22 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from nntrain import tensorfile
+from nntrain.config.plugins import PluginSource, load_plugins, select_plugins
+from nntrain.core import tensorfile
+from nntrain.core.errors import InputError
+from nntrain.core.files import MODEL_FILE, shown
+from nntrain.core.options import Options
+from nntrain.core.tensorfile import prefixed, under
+from nntrain.core.types import Array
 from nntrain.data.column_encoder import ColumnEncoder
 from nntrain.data.encoders import Scaler
 from nntrain.data.loading import AnySchema
-from nntrain.errors import InputError
-from nntrain.files import MODEL_FILE, shown
-from nntrain.kernels import Array
 from nntrain.layers.base import Stack
 from nntrain.losses import Loss
 from nntrain.model.model import Decision, Member, Model
 from nntrain.network import Network
 from nntrain.network.head import Head
 from nntrain.network.planning import plan_stack
-from nntrain.options import Options
-from nntrain.plugins import PluginSource, load_plugins, select_plugins
-from nntrain.tensorfile import prefixed, under
 
 _ENCODERS: dict[str, Any] = {kind.kind: kind for kind in (Scaler, ColumnEncoder)}
 

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nntrain.errors import InputError, listed
-from nntrain.kernels import CACHE_LINE, Array, aligned
+from nntrain.core.errors import InputError
+from nntrain.core.types import Array
+from nntrain.core.wording import listed
+from nntrain.engine.kernels import CACHE_LINE, aligned
 from nntrain.layers.base import Param, Part
 
 _DECAYED, _UNDECAYED, _FROZEN, _STATE = range(4)

@@ -6,12 +6,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from nntrain.errors import InputError
-from nntrain.kernels import CACHE_LINE, Array, Shape, aligned
+from nntrain.core.errors import InputError
+from nntrain.core.types import Array, Shape
+from nntrain.engine.kernels import CACHE_LINE, aligned
+from nntrain.engine.tape import Repeated
+from nntrain.engine.team import PRODUCTS_PER_VALUE, PRODUCTS_WORTH_SHARING, Team
 from nntrain.layers.base import Layer, Own, Part, Step
 from nntrain.network.arena import Arena
-from nntrain.tape import Repeated
-from nntrain.team import PRODUCTS_PER_VALUE, PRODUCTS_WORTH_SHARING, Team
 
 _BATCHES_KEPT = 16
 _LINE, _PAGE, _LARGEST_GAP = CACHE_LINE // 4, 1024, 1 << 19  # In float32 values.

@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from nntrain.errors import SettingError, counted, spell_shape
-from nntrain.kernels import Array, Shape
+from nntrain.core.errors import SettingError
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import counted, spell_shape
 from nntrain.layers import Dense, Dropout, Flatten, Layer, LogSoftmax, Reshape, Sigmoid, Softmax
 from nntrain.losses import MSE, BinaryCrossEntropy, ClassLoss, CrossEntropy, Loss
 from nntrain.network.planning import plan_stack

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nntrain.errors import InputError, spell_shape
-from nntrain.kernels import Array, Shape
+from nntrain.core.errors import InputError
+from nntrain.core.machine import available_cores, single_threaded_blas
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import spell_shape
+from nntrain.engine.team import PRODUCTS_WORTH_WAKING, Team
 from nntrain.layers import Layer
-from nntrain.machine import available_cores, single_threaded_blas
 from nntrain.network import planning
 from nntrain.network.arena import Arena
 from nntrain.network.buffers import Batch, Buffers
 from nntrain.network.fusion import fused
-from nntrain.team import PRODUCTS_WORTH_WAKING, Team
 
 _BLOCKS, _FEWEST_ROWS = 8, 32
 

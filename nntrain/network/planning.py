@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable
 
-from nntrain.errors import SettingError, spell_bytes
-from nntrain.kernels import Shape
+from nntrain.core.errors import SettingError
+from nntrain.core.machine import memory_limit
+from nntrain.core.types import Shape
+from nntrain.core.wording import spell_bytes
 from nntrain.layers import Layer
 from nntrain.layers.base import Part
 from nntrain.layers.sequence import plan_branch
-from nntrain.machine import memory_limit
 from nntrain.network.buffers import buffer_sizes
 
 MAX_LAYERS = 2_000

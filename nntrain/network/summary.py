@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from nntrain.kernels import Shape
+from nntrain.core.types import Shape
 from nntrain.layers.base import Part
 from nntrain.network.head import Head
 from nntrain.network.planning import memory_needed, plan_stack

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from nntrain.errors import import_extra
-from nntrain.files import write_text
-from nntrain.plugins import Plugins
+from nntrain.config.plugins import Plugins
+from nntrain.core.errors import import_extra
+from nntrain.core.files import write_text
 
 
 def write_report(sources: Sequence[Path], out: Path, plugins: Plugins = ()) -> None:

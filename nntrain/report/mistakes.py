@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from nntrain.core.types import Array
 from nntrain.data.tables.schema import Column, TableSchema
 from nntrain.evaluation import Evaluation
-from nntrain.kernels import Array
 from nntrain.layers import Reshape
 from nntrain.network.planning import plan_stack
 from nntrain.report.plots import data_uri

@@ -7,17 +7,19 @@ from typing import Any
 
 import jinja2
 
-from nntrain.errors import InputError, notices, spell_number, spell_shape
+from nntrain.config.plugins import Plugins
+from nntrain.core.errors import InputError
+from nntrain.core.files import shown
+from nntrain.core.notices import notices
+from nntrain.core.wording import spell_number, spell_shape
 from nntrain.evaluation import Evaluation, evaluate
 from nntrain.evaluation.importance import column_importance
-from nntrain.files import shown
 from nntrain.model import load
 from nntrain.network.summary import stack_summary
-from nntrain.plugins import Plugins
 from nntrain.report import plots
 from nntrain.report.mistakes import worst_mistakes
-from nntrain.runs import Run
-from nntrain.studies import Study
+from nntrain.runs.folder import Run
+from nntrain.runs.study import Study
 
 _RANKED_COLUMNS = 200
 _TRIALS_LISTED = 15

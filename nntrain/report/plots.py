@@ -13,11 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from nntrain.core.types import Array
 from nntrain.evaluation import Evaluation
-from nntrain.kernels import Array
-from nntrain.metrics import threshold_counts
-from nntrain.runs import Record
-from nntrain.studies import TrialRecord
+from nntrain.runs.folder import Record
+from nntrain.runs.study import TrialRecord
+from nntrain.tasks.metrics import threshold_counts
 
 Arguments = ParamSpec("Arguments")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from nntrain.config import Document
+from nntrain.config.plugins import PluginSource, load_plugins
 from nntrain.model import Model
-from nntrain.plugins import PluginSource, load_plugins
 from nntrain.training.starting import start_run
 
 

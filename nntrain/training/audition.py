@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from nntrain.config import Document
+from nntrain.config.plugins import Plugins
+from nntrain.core.notices import notices
+from nntrain.core.types import Array
 from nntrain.data.encoders import thinned
 from nntrain.data.splits import Fold
-from nntrain.errors import notices
 from nntrain.experiment import Experiment, prepare
-from nntrain.kernels import Array
-from nntrain.plugins import Plugins
 from nntrain.training.trainer import DivergedError, Supervisor, Trainer
 
 _PILOT_STEPS = 200

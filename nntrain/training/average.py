@@ -2,9 +2,10 @@
 
 import math
 
-from nntrain.kernels import Array, kernel
+from nntrain.core.types import Array
+from nntrain.engine.kernels import kernel
+from nntrain.engine.tape import kernels_only
 from nntrain.optimizers import NUMBER
-from nntrain.tape import kernels_only
 
 _UPDATES_PER_WINDOW = 16
 

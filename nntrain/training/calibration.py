@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from nntrain.core.types import Array
 from nntrain.experiment import Experiment
-from nntrain.kernels import Array
-from nntrain.metrics import Metrics, softmax, threshold_counts
 from nntrain.model import Model
+from nntrain.tasks.metrics import Metrics, softmax, threshold_counts
 
 _PRIOR_ROWS = 4.0
 """The pull towards a temperature of 1, without which a few easy rows would drive it to 0."""

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from nntrain.config.yaml_text import dump_yaml
+from nntrain.core.wording import counted, listed
 from nntrain.data.tables.schema import TableSchema
-from nntrain.errors import counted, listed
 from nntrain.experiment import Experiment
 
 _COMMENTS = {

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 
-from nntrain.checkpoint import Snapshot
 from nntrain.config import Config, Document
-from nntrain.errors import InputError, JobError
+from nntrain.config.plugins import PluginCode, Plugins, load_shipped
+from nntrain.core.errors import InputError, JobError
 from nntrain.experiment import Data, Experiment, prepare
-from nntrain.jobs import program_identity
-from nntrain.metrics import Metrics
-from nntrain.plugins import PluginCode, Plugins, load_shipped
-from nntrain.runs import Record
+from nntrain.runs.checkpoint import Snapshot
+from nntrain.runs.folder import Record
+from nntrain.tasks.metrics import Metrics
 from nntrain.training.calibration import calibrated
+from nntrain.training.jobs import program_identity
 from nntrain.training.trainer import DivergedError, Supervisor, Trainer
 
 

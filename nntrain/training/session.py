@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
-from nntrain.checkpoint import Checkpoint, Snapshot
 from nntrain.config import Document
-from nntrain.errors import Interrupted, JobError
+from nntrain.config.plugins import PluginCode
+from nntrain.core.errors import Interrupted, JobError
 from nntrain.experiment import Experiment
-from nntrain.jobs import Workers, local_threads
-from nntrain.metrics import Metrics
 from nntrain.model import Model, save
-from nntrain.plugins import PluginCode
-from nntrain.runs import Record, Run
+from nntrain.runs.checkpoint import Checkpoint, Snapshot
+from nntrain.runs.folder import Record, Run
+from nntrain.tasks.metrics import Metrics
 from nntrain.training.calibration import calibrated
+from nntrain.training.jobs import Workers, local_threads
 from nntrain.training.members import Job, Stint, run_job, train_member
 from nntrain.training.trainer import Observer, Supervisor
 

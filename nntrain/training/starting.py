@@ -5,18 +5,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from nntrain.checkpoint import Checkpoint, Origin, Snapshot
 from nntrain.config import Document
+from nntrain.config.plugins import Plugins, select_plugins, shipped
 from nntrain.config.yaml_text import dump_yaml, parse_yaml
+from nntrain.core.errors import InputError
+from nntrain.core.files import locked, write_text
+from nntrain.core.machine import available_cores
+from nntrain.core.notices import notices
 from nntrain.data.options import Source
-from nntrain.errors import InputError, notices
 from nntrain.experiment import Experiment, prepare
-from nntrain.files import locked, write_text
-from nntrain.jobs import cluster
-from nntrain.machine import available_cores
-from nntrain.plugins import Plugins, select_plugins, shipped
-from nntrain.runs import Run
+from nntrain.runs.checkpoint import Checkpoint, Origin, Snapshot
+from nntrain.runs.folder import Run
 from nntrain.training.audition import prepare_to_train
+from nntrain.training.jobs import cluster
 from nntrain.training.session import Outcome, Remote, Session
 from nntrain.training.trainer import Observer
 

@@ -6,10 +6,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from nntrain.kernels import Array, kernel
+from nntrain.core.types import Array
+from nntrain.engine.kernels import kernel
+from nntrain.engine.tape import Tape
 from nntrain.losses import Loss, write_mean
 from nntrain.network.buffers import Batch
-from nntrain.tape import Tape
 
 _MOST_STEPS = 1024
 _WAITING_TARGETS = 1 << 17

@@ -7,22 +7,23 @@ from time import perf_counter
 
 import numpy as np
 
-from nntrain.checkpoint import Position, Snapshot
+from nntrain.core.errors import JobError
+from nntrain.core.machine import single_threaded_blas
+from nntrain.core.tensorfile import prefixed, under
+from nntrain.core.types import Array
 from nntrain.data.dataset import Dataset
 from nntrain.data.splits import shuffled
-from nntrain.errors import JobError
+from nntrain.engine.kernels import aligned
+from nntrain.engine.tape import kernels_only, run
+from nntrain.engine.team import PRODUCTS_PER_VALUE, Team
 from nntrain.experiment import Experiment
-from nntrain.kernels import Array, aligned
 from nntrain.losses import mean_loss
-from nntrain.machine import single_threaded_blas
-from nntrain.metrics import HIGHER_IS_BETTER
 from nntrain.model.model import Member
 from nntrain.network.buffers import Batch
 from nntrain.optimizers import Optimizer, Slots, clocks_for
-from nntrain.runs import Record, Run
-from nntrain.tape import kernels_only, run
-from nntrain.team import PRODUCTS_PER_VALUE, Team
-from nntrain.tensorfile import prefixed, under
+from nntrain.runs.checkpoint import Position, Snapshot
+from nntrain.runs.folder import Record, Run
+from nntrain.tasks.metrics import HIGHER_IS_BETTER
 from nntrain.training.average import MovingAverage
 from nntrain.training.steps import Steps
 

@@ -12,17 +12,17 @@ from statistics import fmean
 from time import perf_counter
 from typing import Any
 
-from nntrain.checkpoint import Snapshot
 from nntrain.config import Document
-from nntrain.errors import InputError, Interrupted, JobError, SettingError, import_extra
+from nntrain.config.plugins import Plugins, shipped
+from nntrain.core.errors import InputError, Interrupted, JobError, SettingError, import_extra
+from nntrain.core.files import locked, shown, write_text, writing_to
 from nntrain.experiment import Data, Experiment, prepare
-from nntrain.files import locked, shown, write_text, writing_to
-from nntrain.jobs import Workers
-from nntrain.metrics import HIGHER_IS_BETTER
-from nntrain.plugins import Plugins, shipped
-from nntrain.runs import Run
-from nntrain.studies import Board, Study, board_of
+from nntrain.runs.checkpoint import Snapshot
+from nntrain.runs.folder import Run
+from nntrain.runs.study import Board, Study, board_of
+from nntrain.tasks.metrics import HIGHER_IS_BETTER
 from nntrain.training.audition import prepare_to_train
+from nntrain.training.jobs import Workers
 from nntrain.training.members import Job, Stint, read_once, run_job
 from nntrain.training.starting import run_experiment
 from nntrain.tuning.space import Space, space_of, value_at

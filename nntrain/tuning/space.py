@@ -10,9 +10,9 @@ from pydantic import ValidationError, model_validator
 
 from nntrain.config import Config, Document
 from nntrain.config.document import key_of
-from nntrain.errors import InputError, Key
-from nntrain.options import Options, Problem, option, problems_in
-from nntrain.plugins import Plugins
+from nntrain.config.plugins import Plugins
+from nntrain.core.errors import InputError, Key
+from nntrain.core.options import Options, Problem, option, problems_in
 
 
 class Range(Options):

@@ -5,9 +5,9 @@ import pytest
 
 import nntrain
 from nntrain import Network
+from nntrain.engine.tape import Tape
 from nntrain.gradcheck import check_layer
 from nntrain.layers import Layer
-from nntrain.tape import Tape
 from support import fit, run_exported, sharing_all
 
 EXAMPLES = [

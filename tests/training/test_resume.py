@@ -11,9 +11,9 @@ import pytest
 
 import nntrain
 from nntrain.config import Document
-from nntrain.errors import InputError, Interrupted
-from nntrain.files import locked
-from nntrain.runs import Run
+from nntrain.core.errors import InputError, Interrupted
+from nntrain.core.files import locked
+from nntrain.runs.folder import Run
 from nntrain.training import Observer, resume_run, start_run
 from support import PENGUINS, ROOT, blobs, config, fit, write
 

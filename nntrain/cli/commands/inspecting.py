@@ -107,8 +107,8 @@ def profile(
     """Time each layer's forward and backward pass in a step."""
     from nntrain.cli.terminal import show, show_json
     from nntrain.cli.views import describe_profile
+    from nntrain.core.machine import available_cores
     from nntrain.experiment import prepare
-    from nntrain.machine import available_cores
     from nntrain.training.profiling import profile_step
 
     experiment = prepare(document_from(source, settings), plugins_from(plugin))

@@ -18,7 +18,8 @@ from nntrain.cli.arguments import (
     document_from,
     plugins_from,
 )
-from nntrain.errors import InputError, notices
+from nntrain.core.errors import InputError
+from nntrain.core.notices import notices
 
 
 def train(
@@ -57,7 +58,7 @@ def train(
     from nntrain.cli.progress import watching
     from nntrain.cli.terminal import show, show_json
     from nntrain.cli.views import describe_outcome
-    from nntrain.runs import Run
+    from nntrain.runs.folder import Run
     from nntrain.training import resume_run, start_run
 
     with watching() as observer:
@@ -83,8 +84,8 @@ def init(
 ) -> None:
     """Look at the data, and write a short config that trains well."""
     from nntrain.cli.progress import introduce
-    from nntrain.files import shown, write_text
-    from nntrain.machine import available_cores
+    from nntrain.core.files import shown, write_text
+    from nntrain.core.machine import available_cores
     from nntrain.training.audition import prepare_to_train
     from nntrain.training.drafting import draft_config
 
@@ -131,12 +132,13 @@ def tune(
     document.validate(plugins)
     if workers is not None and scheduler is not None:
         raise InputError("--workers is for this machine, and a cluster has its own. Leave it out.")
-    from nntrain import jobs, tuning
+    from nntrain import tuning
     from nntrain.cli.leaderboard import describe_board, watching_study
     from nntrain.cli.terminal import show, show_json, text
-    from nntrain.files import shown
-    from nntrain.machine import available_cores
-    from nntrain.studies import Study
+    from nntrain.core.files import shown
+    from nntrain.core.machine import available_cores
+    from nntrain.runs.study import Study
+    from nntrain.training import jobs
 
     study = Study(out or Path("studies", document.name))
     budget = tuning.Budget(trials, math.inf if minutes is None else 60 * minutes)

@@ -17,7 +17,9 @@ from nntrain.cli.arguments import (
     plugins_from,
     reading_from,
 )
-from nntrain.errors import InputError, notices, spell_number
+from nntrain.core.errors import InputError
+from nntrain.core.notices import notices
+from nntrain.core.wording import spell_number
 
 
 def evaluate(
@@ -39,10 +41,10 @@ def evaluate(
     """Score a model, beside a trivial baseline."""
     from nntrain.cli.scores import describe_evaluation, describe_importance
     from nntrain.cli.terminal import show, show_json
+    from nntrain.core.files import shown
     from nntrain.evaluation import evaluate
     from nntrain.evaluation.importance import column_importance
-    from nntrain.files import shown
-    from nntrain.runs import Run
+    from nntrain.runs.folder import Run
 
     run, plugins = run or Run.latest().folder, plugins_from(plugin)
     model = nntrain.load(run, plugins, threads)
@@ -82,8 +84,8 @@ def predict(
     plugin: Plugin = None,
 ) -> None:
     """Write a prediction for each row, in order."""
+    from nntrain.core.files import refuse_overwriting, shown
     from nntrain.evaluation.predictions import predictions, save_predictions, write_csv
-    from nntrain.files import refuse_overwriting, shown
 
     model = nntrain.load(run, plugins_from(plugin), threads)
     batches = predictions(model, data, keep or (), reading_from(settings))
@@ -103,8 +105,8 @@ def export(
 ) -> None:
     """Write the model as ONNX, preprocessing included, and check it."""
     from nntrain.cli.terminal import show
+    from nntrain.core.files import refuse_overwriting, shown
     from nntrain.export import export
-    from nntrain.files import refuse_overwriting, shown
 
     refuse_overwriting(out, [run, *(plugin or ())])
     if out.suffix.lower() != ".onnx":
@@ -124,7 +126,7 @@ def report(
 ) -> None:
     """Write one offline page of plots and mistakes. Several runs are compared."""
     from nntrain.cli.terminal import show
-    from nntrain.files import shown
+    from nntrain.core.files import shown
     from nntrain.report import write_report
 
     if out.suffix.lower() not in (".html", ".htm"):
@@ -139,7 +141,7 @@ def runs(
 ) -> None:
     """List runs, with their state and best score."""
     from nntrain.cli.terminal import show, show_json, table
-    from nntrain.evaluation.listing import list_runs
+    from nntrain.runs.listing import list_runs
 
     found = list_runs(folder)
     if json:

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from nntrain.core.errors import InputError, import_extra
+from nntrain.core.files import shown
+from nntrain.core.machine import available_cores
+from nntrain.core.notices import report_progress
+from nntrain.core.types import Array, Shape
 from nntrain.data.images.folders import HEIC_ENDINGS
-from nntrain.errors import InputError, import_extra, report_progress
-from nntrain.files import shown
-from nntrain.kernels import Array, Shape
-from nntrain.machine import available_cores
 
 MAX_PIXELS = 250_000_000
 

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from nntrain.errors import InputError, counted, notices
-from nntrain.files import shown
+from nntrain.core.errors import InputError
+from nntrain.core.files import shown
+from nntrain.core.notices import notices
+from nntrain.core.wording import counted
 
 HEIC_ENDINGS = (".heic", ".heif")
 _ENDINGS = (

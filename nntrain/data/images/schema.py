@@ -8,6 +8,9 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from nntrain.core.errors import InputError, SettingError
+from nntrain.core.files import shown
+from nntrain.core.types import Shape
 from nntrain.data.array_files import is_array_file
 from nntrain.data.arrays import ArraySchema, refuse_table_settings
 from nntrain.data.dataset import Dataset, Schema
@@ -15,9 +18,6 @@ from nntrain.data.images.folders import as_text, find_images, find_labelled, spl
 from nntrain.data.labels import class_target
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.storage import Allocator
-from nntrain.errors import InputError, SettingError
-from nntrain.files import shown
-from nntrain.kernels import Shape
 
 _LARGEST_SIDE = 64
 _SURVEYED = 200

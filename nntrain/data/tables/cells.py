@@ -8,6 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nntrain.core.errors import InputError
+from nntrain.core.types import Array
+from nntrain.core.wording import quoted
 from nntrain.data.labels import label_key
 from nntrain.data.tables.dates import read_date
 from nntrain.data.tables.numbers import GAPS, LARGEST, read_number
@@ -22,8 +25,6 @@ from nntrain.data.tables.table import (
     is_text,
     text_array,
 )
-from nntrain.errors import InputError, quoted
-from nntrain.kernels import Array
 
 _COMMON_GAPS = text_array(
     sorted({form for gap in GAPS for form in (gap, gap.upper(), gap.title())})

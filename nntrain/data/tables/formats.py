@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nntrain.core.errors import InputError, import_extra
+from nntrain.core.files import shown
+from nntrain.core.wording import listed, quoted, suggest
 from nntrain.data.array_files import is_array_file
 from nntrain.data.options import Reading, Source
 from nntrain.data.tables.delimited import Delimited, open_text
 from nntrain.data.tables.grid import Grid, Record
 from nntrain.data.tables.table import CHUNK_CELLS, Chunk, Table, text_chunks
-from nntrain.errors import InputError, import_extra, listed, quoted, suggest
-from nntrain.files import shown
 
 
 def open_table(source: Source, reading: Reading, expected: Sequence[str]) -> Table:

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from nntrain.core.errors import InputError
+from nntrain.core.notices import notices
+from nntrain.core.options import fold_name
+from nntrain.core.wording import counted
 from nntrain.data.options import Reading
 from nntrain.data.tables.numbers import is_number
 from nntrain.data.tables.table import Chunk, Table, text_chunks
-from nntrain.errors import InputError, counted, notices
-from nntrain.options import fold_name
 
 Record = tuple[int, list[str]]
 """A row's last line number, and its cells."""

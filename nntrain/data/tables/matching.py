@@ -6,6 +6,9 @@ from itertools import chain
 
 import numpy as np
 
+from nntrain.core.errors import InputError
+from nntrain.core.notices import notices
+from nntrain.core.wording import counted, listed, quoted, suggest
 from nntrain.data.dataset import Dataset
 from nntrain.data.options import Reading, Source
 from nntrain.data.tables.cells import CategoryReader, CellReader, LabelReader
@@ -15,7 +18,6 @@ from nntrain.data.tables.rows import read_rows
 from nntrain.data.tables.schema import TableSchema
 from nntrain.data.tables.spelling import settle_spellings
 from nntrain.data.tables.table import Table
-from nntrain.errors import InputError, counted, listed, notices, quoted, suggest
 
 
 def read_matching(

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from nntrain.core.machine import available_cores
+from nntrain.core.types import Array
 from nntrain.data.tables.cells import CellReader
 from nntrain.data.tables.table import Chunk
-from nntrain.kernels import Array
-from nntrain.machine import available_cores
-from nntrain.team import Team
+from nntrain.engine.team import Team
 
 _CELLS_PER_THREAD = 100_000
 

@@ -7,15 +7,16 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from nntrain.core.errors import InputError
+from nntrain.core.options import Options
+from nntrain.core.types import Array
+from nntrain.core.wording import counted, listed
 from nntrain.data.array_files import is_array_file
 from nntrain.data.arrays import load_array
 from nntrain.data.dataset import Dataset, Schema
 from nntrain.data.labels import label_key
 from nntrain.data.options import Kind, Reading, Source
 from nntrain.data.tables.numbers import LARGEST, DecimalMark
-from nntrain.errors import InputError, counted, listed
-from nntrain.kernels import Array
-from nntrain.options import Options
 
 SAVED_SETTINGS = ("encoding", "header", "names", "missing", "totals")
 """The settings for reading that carry over to later files."""

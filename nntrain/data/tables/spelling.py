@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from nntrain.core.errors import InputError
+from nntrain.core.types import Array
+from nntrain.core.wording import quoted
 from nntrain.data.tables.dates import order_evidence
 from nntrain.data.tables.numbers import decimal_evidence
 from nntrain.data.tables.schema import Column
 from nntrain.data.tables.table import Chunk, Table, distinct, holds, is_text
-from nntrain.errors import InputError, quoted
-from nntrain.kernels import Array
 
 _SETTINGS = {"number": "decimal", "date": "day_first"}
 

@@ -11,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nntrain.core.errors import InputError
+from nntrain.core.notices import notices
+from nntrain.core.options import fold_name
+from nntrain.core.types import Array
+from nntrain.core.wording import counted, quoted
 from nntrain.data.options import Reading
-from nntrain.errors import InputError, counted, notices, quoted
-from nntrain.kernels import Array
-from nntrain.options import fold_name
 
 Cells = Any
 """One column's cells in one chunk, as an Arrow array."""

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from nntrain.core.errors import InputError, SettingError
+from nntrain.core.notices import report_progress
+from nntrain.core.types import Array
+from nntrain.core.wording import listed, quoted, suggest
 from nntrain.data.dataset import Dataset
 from nntrain.data.labels import Target, class_target, infer_task, label_key, require_few_classes
 from nntrain.data.options import DataOptions, Reading
@@ -18,8 +22,6 @@ from nntrain.data.tables.rows import read_rows
 from nntrain.data.tables.schema import SAVED_SETTINGS, Column, TableSchema
 from nntrain.data.tables.spelling import settle_spellings
 from nntrain.data.tables.table import Chunk, Table, distinct, is_text
-from nntrain.errors import InputError, SettingError, listed, quoted, report_progress, suggest
-from nntrain.kernels import Array
 
 MAX_CATEGORY_VALUES = 200_000
 _SAMPLE_ROWS = 50_000

@@ -4,10 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from nntrain.kernels import Array, Shape, kernel
+from nntrain.core.types import Array, Shape
+from nntrain.engine.kernels import kernel
+from nntrain.engine.primitives import clear, repeat, sum_rows
 from nntrain.layers.base import Own
 from nntrain.layers.convolution.padded import Padded
-from nntrain.primitives import clear, repeat, sum_rows
 
 _VALUES_IN_RUN = 512
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from nntrain.kernels import Array, Kernel, kernel, variant
-from nntrain.lanes import load, load6, put, store, widest, zeros
-from nntrain.primitives import scratch_like
+from nntrain.core.types import Array
+from nntrain.engine.kernels import Kernel, kernel, variant
+from nntrain.engine.primitives import scratch_like
+from nntrain.engine.vectors import load, load6, put, store, widest, zeros
 
 _ROWS = 6  # Of c, whose sums are kept in registers.
 _DEPTH = 256  # The rows of b that are kept in the nearest cache.

@@ -5,7 +5,10 @@ from typing import Any, ClassVar
 
 from pydantic import PositiveInt
 
-from nntrain.kernels import Array, Shape
+from nntrain.core.options import Size, option
+from nntrain.core.types import Array, Shape
+from nntrain.engine.primitives import add_rows, clear, repeat, sum_rows
+from nntrain.engine.tape import kernels_only
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.layers.convolution.depthwise import Depthwise
 from nntrain.layers.convolution.method import Method, blocks
@@ -15,9 +18,6 @@ from nntrain.layers.dense import add_bias, gate_and_add_rows
 from nntrain.layers.initializers import INIT_HELP, InitName, weights
 from nntrain.layers.pooling import MaxPool2d, max_pool, unpool
 from nntrain.layers.window import PADDING_HELP, Padding, Window, export_window
-from nntrain.options import Size, option
-from nntrain.primitives import add_rows, clear, repeat, sum_rows
-from nntrain.tape import kernels_only
 
 _KERNEL_HELP = "The window."
 _STRIDE_HELP = "The step between windows."

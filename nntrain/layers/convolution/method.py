@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from nntrain.kernels import Array, Shape
+from nntrain.core.types import Array, Shape
+from nntrain.engine.primitives import copy
 from nntrain.layers.base import Own
 from nntrain.layers.window import Window
-from nntrain.primitives import copy
 
 BLOCK_VALUES = 1 << 17
 

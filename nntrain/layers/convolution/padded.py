@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from nntrain.kernels import Array, Shape, kernel
+from nntrain.core.types import Array, Shape
+from nntrain.engine.kernels import kernel
+from nntrain.engine.primitives import clear, copy
 from nntrain.layers.base import Own
 from nntrain.layers.convolution.method import Method
-from nntrain.primitives import clear, copy
 
 
 class Padded(Method):

@@ -4,11 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from nntrain.kernels import Array, Shape, kernel
+from nntrain.core.types import Array, Shape
+from nntrain.engine.kernels import kernel
+from nntrain.engine.products import multiply
 from nntrain.layers.base import Own
 from nntrain.layers.convolution.method import BLOCK_VALUES, blocks
 from nntrain.layers.convolution.padded import Padded
-from nntrain.products import multiply
 
 _FEWEST_PATCHES = 256  # In a product, since each one copies the weights.
 

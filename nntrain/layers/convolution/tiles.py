@@ -8,8 +8,9 @@ A tile gives `side` x `side` outputs: 4 x 4 for filters of 3 x 3, and 2 x 2 for 
 import functools
 from typing import Any, NamedTuple
 
-from nntrain.kernels import CACHE_LINE, Array, Kernel, kernel, variant
-from nntrain.lanes import load4, load6, prefetch, store
+from nntrain.core.types import Array
+from nntrain.engine.kernels import CACHE_LINE, Kernel, kernel, variant
+from nntrain.engine.vectors import load4, load6, prefetch, store
 
 _LINES_AHEAD = 6
 

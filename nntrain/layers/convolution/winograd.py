@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nntrain.kernels import Array, Shape, kernel
+from nntrain.core.types import Array, Shape
+from nntrain.engine.kernels import kernel
 from nntrain.layers.base import Own
 from nntrain.layers.convolution.method import Method, blocks
 from nntrain.layers.window import Window
@@ -140,7 +141,7 @@ class Winograd(Method):
         return len(band) * _tiles(band.shape[1:], self.size)
 
     def _for(self, images: Array) -> "Transforms":
-        from nntrain.lanes import widest  # These need Numba, which is slow to import.
+        from nntrain.engine.vectors import widest  # These need Numba, which is slow to import.
         from nntrain.layers.convolution.tiles import transforms
 
         return transforms(_side(self.size), widest(images.shape[-1], images.itemsize))

@@ -1,0 +1,74 @@
+"""The decorator that turns a plain loop into machine code, and the arrays that it works on."""
+
+import functools
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nntrain.core.types import Array, Shape
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+CACHE_LINE = 64
+"""In bytes. The widest vector is as long, and is slow where it straddles two."""
+
+TINY = 1e-30
+"""Kernels flush smaller values to zero: subnormal floats slow many processors a hundredfold."""
+
+recording: ContextVar[list[Any] | None] = ContextVar("recording", default=None)
+"""While a tape is being made, kernels do not run: their calls are added to this list."""
+
+
+def aligned(shape: Shape, dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line. Pages that are never touched take no memory."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` with Numba when it is first called, and cache the result on disk.
+
+    It may call kernels of its own file, and of the files that `compiler` lists as shared: the cache
+    watches no others.
+    """
+    return cast(Function, Kernel(function))
+
+
+def variant(function: Any, name: str, signature: str | None = None) -> "Kernel":
+    """One of several kernels that a closure makes with different constants."""
+    function.__qualname__ += name  # Machine code is known by name, so each needs its own.
+    return Kernel(function, signature)
+
+
+class Kernel:
+    """Imports Numba only once it is needed, as that is slow."""
+
+    def __init__(self, function: Any, signature: str | None = None) -> None:
+        """With a `signature`, that one version is compiled, and serves all calls that it can."""
+        self.function, self.signature = function, signature
+        self._compiled: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if (calls := recording.get()) is None:
+            return self.compiled(*arguments)
+        return calls.append(functools.partial(self, *arguments))
+
+    @property
+    def compiled(self) -> Any:
+        # Not cached_property, whose lock in Python 3.11 could deadlock with the compiler's.
+        if self._compiled is None:
+            from nntrain.engine.compiler import dispatcher
+
+            self._compiled = dispatcher(self.function, self.signature)
+        return self._compiled
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What Numba takes this object for, when another kernel calls it."""
+        return self.compiled._numba_type_

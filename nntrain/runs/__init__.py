@@ -1,0 +1,1 @@
+"""What training leaves on disk: run folders, checkpoints and studies."""

@@ -1,0 +1,79 @@
+"""Scores for predictions. One that the data leaves undefined is None."""
+
+import numpy as np
+
+from nntrain.core.types import Array
+
+Metrics = dict[str, float | None]
+
+HIGHER_IS_BETTER = frozenset(
+    {"accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision", "r2"}
+)
+
+
+def class_metrics(
+    truth: Array, probabilities: Array, predicted: Array, positive: int | None
+) -> Metrics:
+    """A `truth` one past the last class stands for any class that the model does not know."""
+    classes = probabilities.shape[1]
+    support, _, recall, f1 = per_class(truth, predicted, classes + 1)
+    metrics: Metrics = {
+        "rows": len(truth),
+        "accuracy": float(np.mean(truth == predicted)),
+        "log_loss": log_loss(truth, probabilities),
+        "macro_f1": float(np.nanmean(f1)),
+        "balanced_accuracy": float(recall[support > 0].mean()),
+    }
+    if positive is not None:
+        metrics["roc_auc"] = metrics["average_precision"] = None
+        _, hits, alarms = threshold_counts(truth == positive, probabilities[:, positive])
+        gained = np.diff(hits, prepend=0)
+        if hits[-1] and alarms[-1]:
+            area = np.sum(np.diff(alarms, prepend=0) * (hits - gained / 2))
+            metrics["roc_auc"] = float(area / hits[-1] / alarms[-1])
+        if hits[-1]:
+            metrics["average_precision"] = float(np.sum(gained * hits / (hits + alarms)) / hits[-1])
+    return metrics
+
+
+def number_metrics(truth: Array, predicted: Array) -> Metrics:
+    """Both are (rows, outputs). With several outputs, r2 is the mean of each one's."""
+    error = predicted - truth
+    squares = np.mean(error**2, axis=0)
+    varies = bool(np.ptp(truth, axis=0).all())
+    return {
+        "rows": len(truth),
+        "rmse": float(np.sqrt(squares.mean())),
+        "mae": float(np.abs(error).mean()),
+        "r2": float(np.mean(1 - squares / truth.var(axis=0))) if varies else None,
+    }
+
+
+def log_loss(truth: Array, probabilities: Array) -> float:
+    known = truth < probabilities.shape[1]
+    given = probabilities[np.arange(len(truth)), truth * known] * known
+    return float(0.0 - np.log(np.maximum(given, 1e-15)).mean())
+
+
+def per_class(truth: Array, predicted: Array, classes: int) -> tuple[Array, Array, Array, Array]:
+    """Each class's rows, precision, recall and F1, with NaN where one is undefined."""
+    support = np.bincount(truth, minlength=classes)
+    claimed = np.bincount(predicted, minlength=classes)
+    right = np.bincount(truth[truth == predicted], minlength=classes)
+    with np.errstate(invalid="ignore"):
+        return support, right / claimed, right / support, 2 * right / (support + claimed)
+
+
+def threshold_counts(is_positive: Array, scores: Array) -> tuple[Array, Array, Array]:
+    """Each distinct score, falling, with the true and false positives at or above it."""
+    order = np.argsort(-scores)
+    ranked = scores[order]
+    ends = np.append(np.flatnonzero(ranked[1:] != ranked[:-1]), len(ranked) - 1)
+    hits = np.cumsum(is_positive[order])[ends]
+    return ranked[ends], hits, ends + 1 - hits
+
+
+def softmax(scores: Array) -> Array:
+    exp: Array = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    exp /= exp.sum(axis=-1, keepdims=True)
+    return exp

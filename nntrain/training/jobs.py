@@ -1,0 +1,159 @@
+"""Workers for independent jobs, such as fold members and trials: all are standard executors."""
+
+import functools
+import hashlib
+import logging
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import nntrain
+from nntrain.core.errors import InputError, JobError, import_extra
+from nntrain.core.notices import notices
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 5
+_WORKER_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor
+    count: Callable[[], int]
+    share: Callable[[Any], Any]
+    """Turns data into the argument that gives it to a job: None, where the job should read it."""
+
+
+@contextmanager
+def local_threads(count: int) -> Iterator[Workers]:
+    """They share the data, and start at once. Kernels and products run side by side."""
+    if count == 1:
+        yield Workers(_Inline(), lambda: 1, lambda data: data)
+        return
+    with ThreadPoolExecutor(count, thread_name_prefix="nntrain-job") as pool:
+        yield Workers(pool, lambda: count, lambda data: data)
+
+
+@contextmanager
+def local_processes(count: int) -> Iterator[Workers]:
+    """Slower to start than threads, but even the smallest networks do not wait on each other."""
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
+    others = set(multiprocessing.active_children())
+    try:
+        yield Workers(pool, lambda: count, lambda _: None)
+    except BrokenExecutor as error:
+        raise JobError(
+            "A worker was killed, perhaps for memory. Go on with fewer --workers."
+        ) from error
+    finally:
+        for process in set(multiprocessing.active_children()) - others:
+            process.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[Workers]:
+    """An existing Dask cluster. Its scheduler runs a lost worker's jobs again."""
+    distributed = import_extra("distributed", "tune", "--scheduler")
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise InputError(
+                f"--scheduler {address}: no Dask scheduler answers there. Check the address and "
+                "any TLS settings, or start one with: dask scheduler"
+            ) from error
+        with client:
+            _require_ready(client, address)
+            try:
+                yield Workers(
+                    client.get_executor(pure=False),
+                    lambda: max(1, sum(client.nthreads().values())),
+                    # As a task, unlike scattered data, it outlives the workers that hold it.
+                    lambda data: client.submit(pickle.loads, pickle.dumps(data), pure=False),
+                )
+            except distributed.KilledWorker as error:
+                raise JobError(
+                    "One job has killed several workers. Give them more memory."
+                ) from error
+            except (distributed.comm.CommClosedError, CancelledError) as error:
+                raise JobError(
+                    f"The scheduler at {address} was lost. Restart it, and go on."
+                ) from error
+
+
+@functools.cache
+def program_identity() -> str:
+    """The version and a digest of the source, as two checkouts can share a version."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(nntrain.__file__).parent.rglob("*.py"), key=Path.as_posix):
+        digest.update(path.read_text("utf-8").encode())
+    return f"{nntrain.__version__}+{digest.hexdigest()[:8]}"
+
+
+def _require_ready(client: Any, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+    except TimeoutError:
+        raise InputError(
+            f"--scheduler {address}: has no workers. Run: dask worker {address}"
+        ) from None
+    fix = "Install the same versions of Python, Dask and nntrain on the scheduler and every worker."
+    try:
+        client.get_versions(check=True)
+        found = client.run(_identify) | {"the scheduler": client.run_on_scheduler(_identify)}
+    except Exception as error:  # Whatever the other side raised, such as that nntrain is missing.
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(
+            f"--scheduler {address}: does not match this machine ({cause}). {fix}"
+        ) from error
+    for who, identity in found.items():
+        if identity != program_identity():
+            raise InputError(
+                f"{who} runs nntrain {identity}, but this is {program_identity()}. {fix}"
+            )
+
+
+def _identify() -> str:
+    return program_identity()
+
+
+def _follow_parent() -> None:
+    """A worker leaves Ctrl-C and notices to its parent, and does not outlive it."""
+
+    def watch() -> None:
+        if (parent := multiprocessing.parent_process()) is not None:
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    notices.disabled = True
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class _Inline(Executor):
+    def submit(
+        self, job: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Future[Result]:
+        future: Future[Result] = Future()
+        future.set_result(job(*args, **kwargs))
+        return future
