@@ -75,7 +75,7 @@ def workloads(seed, drawn=4):
 
 def make_data(workload, folder=FASHION):
     """Fashion-MNIST, resampled to the workload's shape, as bytes."""
-    from nntrain.data.array_files import read_array
+    from nntrain.data.formats.array_files import read_array
 
     x = read_array(folder / "train-images-idx3-ubyte.gz")[: workload.rows]
     y = read_array(folder / "train-labels-idx1-ubyte.gz")[: workload.rows]

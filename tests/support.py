@@ -9,8 +9,8 @@ import onnxruntime
 
 import nntrain
 from nntrain.config import Document
-from nntrain.data.loading import read_training
 from nntrain.data.options import DataOptions
+from nntrain.data.reading.sources import read_training
 from nntrain.experiment import prepare
 from nntrain.export import export
 

@@ -12,7 +12,7 @@ from nntrain.config.reference import options_of, summary_of
 from nntrain.core.wording import counted, listed, quoted, spell_bytes, spell_number, spell_shape
 from nntrain.data.dataset import Schema
 from nntrain.data.options import Source
-from nntrain.data.tables.schema import Column, TableSchema
+from nntrain.data.reading.tables.schema import Column, TableSchema
 from nntrain.experiment import Experiment
 from nntrain.layers import Layer
 from nntrain.training import Outcome

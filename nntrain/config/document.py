@@ -16,7 +16,7 @@ from nntrain.core.errors import InputError, Key, SettingError, spell_key
 from nntrain.core.files import shown
 from nntrain.core.options import Choice, Problem, fold_name, one_or_many, problems_in
 from nntrain.core.wording import quoted, spell_bytes
-from nntrain.data.images.folders import with_layout
+from nntrain.data.formats.images.folders import with_layout
 from nntrain.data.options import IN_MEMORY, Reading, Source
 
 Setting = tuple[str, Any]

@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from nntrain.config.plugins import Plugins
 from nntrain.config.sections import Config, TrainingOptions
 from nntrain.core.options import Choice, Options
-from nntrain.data.augmentation import Augmentation
+from nntrain.data.encoding.augmentation import Augmentation
 from nntrain.data.options import DataOptions
 from nntrain.layers import Layer
 from nntrain.losses import Loss

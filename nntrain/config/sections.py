@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from nntrain.core.errors import SettingError
 from nntrain.core.options import Options, one_message, option
-from nntrain.data.augmentation import Augmentation
+from nntrain.data.encoding.augmentation import Augmentation
 from nntrain.data.options import DataOptions, Source
 from nntrain.layers.base import Stack
 from nntrain.losses import Loss

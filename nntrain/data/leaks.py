@@ -6,8 +6,8 @@ import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.data.dataset import Dataset
-from nntrain.data.encoders import thinned
-from nntrain.data.tables.schema import TableSchema
+from nntrain.data.encoding.base import thinned
+from nntrain.data.reading.tables.schema import TableSchema
 
 _ROWS = 10_000
 _SUSPICIOUS = 0.93

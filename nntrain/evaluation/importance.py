@@ -6,7 +6,7 @@ import numpy as np
 
 from nntrain.core.errors import InputError
 from nntrain.core.types import Array
-from nntrain.data.tables.schema import TableSchema
+from nntrain.data.reading.tables.schema import TableSchema
 from nntrain.evaluation.scoring import Evaluation
 from nntrain.tasks.metrics import log_loss
 

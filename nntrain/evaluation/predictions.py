@@ -16,7 +16,7 @@ from nntrain.core.errors import InputError
 from nntrain.core.files import replacing, shown
 from nntrain.core.machine import available_cores
 from nntrain.core.wording import listed, quoted
-from nntrain.data.tables.table import is_text
+from nntrain.data.formats.tables.table import is_text
 from nntrain.engine.team import Team
 from nntrain.model import Model
 

@@ -15,7 +15,7 @@ from nntrain.core.files import shown
 from nntrain.core.notices import notices
 from nntrain.core.types import Array
 from nntrain.core.wording import counted
-from nntrain.data.encoders import thinned
+from nntrain.data.encoding.base import thinned
 from nntrain.data.options import Source
 from nntrain.experiment import Data
 from nntrain.model import Decision, Model

@@ -13,10 +13,10 @@ from nntrain.core.notices import notices
 from nntrain.core.wording import counted, quoted
 from nntrain.data.dataset import Dataset, Schema
 from nntrain.data.leaks import telltale_columns
-from nntrain.data.loading import read_training
 from nntrain.data.options import DataOptions, Source
+from nntrain.data.reading.sources import read_training
+from nntrain.data.reading.tables.schema import TableSchema
 from nntrain.data.splits import Fold, split_rows
-from nntrain.data.tables.schema import TableSchema
 from nntrain.experiment.warm_start import read_like
 from nntrain.layers import Layer, Reshape
 from nntrain.model import load

@@ -8,7 +8,7 @@ import numpy as np
 
 from nntrain.config import Config
 from nntrain.core.types import Array, Shape
-from nntrain.data.encoders import Encoder, center_and_scale
+from nntrain.data.encoding.base import Encoder, center_and_scale
 from nntrain.data.splits import Fold
 from nntrain.experiment.data import Data
 from nntrain.layers import Layer, Reshape

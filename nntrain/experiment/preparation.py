@@ -9,11 +9,11 @@ from nntrain.config.plugins import Plugins
 from nntrain.core.errors import SettingError
 from nntrain.core.types import Array
 from nntrain.core.wording import counted, spell_shape
-from nntrain.data.column_encoder import ColumnEncoder
-from nntrain.data.encoders import Encoder, Scaler
-from nntrain.data.images.schema import ImageSchema
+from nntrain.data.encoding.base import Encoder, Scaler
+from nntrain.data.encoding.columns import ColumnEncoder
 from nntrain.data.options import DataOptions
-from nntrain.data.tables.schema import Column, TableSchema
+from nntrain.data.reading.images import ImageSchema
+from nntrain.data.reading.tables.schema import Column, TableSchema
 from nntrain.experiment.data import Data, takes_grid
 from nntrain.experiment.experiment import Experiment
 from nntrain.experiment.warm_start import inherited_weights

@@ -8,9 +8,9 @@ from nntrain.core.options import fold_name
 from nntrain.core.types import Array
 from nntrain.core.wording import listed, quoted
 from nntrain.data.dataset import Dataset, Schema
-from nntrain.data.loading import read_training, require_present
 from nntrain.data.options import DataOptions
-from nntrain.data.tables.schema import SAVED_SETTINGS, TableSchema
+from nntrain.data.reading.sources import read_training, require_present
+from nntrain.data.reading.tables.schema import SAVED_SETTINGS, TableSchema
 from nntrain.layers.base import Part
 from nntrain.model import Model
 

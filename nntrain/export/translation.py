@@ -5,11 +5,11 @@ import json
 import numpy as np
 
 from nntrain.core.errors import InputError
-from nntrain.data.column_encoder import ColumnEncoder
-from nntrain.data.encoders import Encoder, Scaler
+from nntrain.data.encoding.base import Encoder, Scaler
+from nntrain.data.encoding.columns import ColumnEncoder
+from nntrain.data.formats.tables.numbers import read_number
 from nntrain.data.labels import label_key
-from nntrain.data.tables.numbers import read_number
-from nntrain.data.tables.schema import Column, TableSchema
+from nntrain.data.reading.tables.schema import Column, TableSchema
 from nntrain.export.graph import GraphBuilder
 from nntrain.layers.base import Step
 from nntrain.model import Member, Model

@@ -5,9 +5,9 @@ import onnxruntime
 
 from nntrain.core.errors import JobError
 from nntrain.core.types import Array
-from nntrain.data.column_encoder import ColumnEncoder
-from nntrain.data.encoders import Scaler
-from nntrain.data.tables.schema import TableSchema
+from nntrain.data.encoding.base import Scaler
+from nntrain.data.encoding.columns import ColumnEncoder
+from nntrain.data.reading.tables.schema import TableSchema
 from nntrain.export.translation import input_name
 from nntrain.model import Model
 

@@ -12,9 +12,9 @@ from nntrain.core.errors import InputError
 from nntrain.core.options import Options
 from nntrain.core.types import Array
 from nntrain.data.dataset import Dataset, Schema
-from nntrain.data.encoders import Encoder
-from nntrain.data.loading import require_present
+from nntrain.data.encoding.base import Encoder
 from nntrain.data.options import Source
+from nntrain.data.reading.sources import require_present
 from nntrain.data.splits import Fold
 from nntrain.network import Network
 from nntrain.network.head import Head

@@ -12,9 +12,9 @@ from nntrain.core.files import MODEL_FILE, shown
 from nntrain.core.options import Options
 from nntrain.core.tensorfile import prefixed, under
 from nntrain.core.types import Array
-from nntrain.data.column_encoder import ColumnEncoder
-from nntrain.data.encoders import Scaler
-from nntrain.data.loading import AnySchema
+from nntrain.data.encoding.base import Scaler
+from nntrain.data.encoding.columns import ColumnEncoder
+from nntrain.data.reading.sources import AnySchema
 from nntrain.layers.base import Stack
 from nntrain.losses import Loss
 from nntrain.model.model import Decision, Member, Model

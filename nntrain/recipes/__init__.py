@@ -5,10 +5,10 @@ from typing import Any
 
 from nntrain.core.types import Shape
 from nntrain.data.dataset import Dataset, Schema
-from nntrain.data.images.schema import ImageSchema
 from nntrain.data.options import DataOptions
+from nntrain.data.reading.images import ImageSchema
+from nntrain.data.reading.tables.schema import TableSchema
 from nntrain.data.splits import most_folds
-from nntrain.data.tables.schema import TableSchema
 from nntrain.model import Model
 
 Recipe = dict[str, Any]

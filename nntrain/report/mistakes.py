@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from nntrain.core.types import Array
-from nntrain.data.tables.schema import Column, TableSchema
+from nntrain.data.reading.tables.schema import Column, TableSchema
 from nntrain.evaluation import Evaluation
 from nntrain.layers import Reshape
 from nntrain.network.planning import plan_stack

@@ -9,7 +9,7 @@ from nntrain.config import Document
 from nntrain.config.plugins import Plugins
 from nntrain.core.notices import notices
 from nntrain.core.types import Array
-from nntrain.data.encoders import thinned
+from nntrain.data.encoding.base import thinned
 from nntrain.data.splits import Fold
 from nntrain.experiment import Experiment, prepare
 from nntrain.training.trainer import DivergedError, Supervisor, Trainer

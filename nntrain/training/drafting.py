@@ -7,7 +7,7 @@ from typing import Any
 
 from nntrain.config.yaml_text import dump_yaml
 from nntrain.core.wording import counted, listed
-from nntrain.data.tables.schema import TableSchema
+from nntrain.data.reading.tables.schema import TableSchema
 from nntrain.experiment import Experiment
 
 _COMMENTS = {

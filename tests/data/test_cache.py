@@ -21,7 +21,7 @@ def test_rows_past_the_budget_are_read_once_until_the_file_changes(caplog, monke
     assert read("t.csv", memory_mb=0)[1].fingerprint() == expected[1].fingerprint()
     caplog.clear()
     with monkeypatch.context() as patch:
-        patch.setattr("nntrain.data.tables.training.read_training_table", pytest.fail)
+        patch.setattr("nntrain.data.reading.tables.training.read_training_table", pytest.fail)
         schema, data = read("t.csv", memory_mb=0)
     assert (schema.model_dump(), data.fingerprint()) == (
         expected[0].model_dump(),

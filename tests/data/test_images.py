@@ -11,8 +11,8 @@ from PIL import Image
 
 import nntrain
 from nntrain import InputError
-from nntrain.data.augmentation import Augmentation
-from nntrain.data.images import decoding
+from nntrain.data.encoding.augmentation import Augmentation
+from nntrain.data.formats.images import decoding
 from support import fit, read, write
 
 STACK = [{"type": "conv2d", "filters": 4}, "relu", "max_pool2d", "flatten", "dense"]

@@ -36,9 +36,7 @@ def skipping_zeros(a: Array, b: Array, c: Array) -> None:
             _copy(a[top:, first:], values)
             inside = -1 if first + _DEPTH <= k else (1 << (k - first)) - 1
             for row in range(rows):
-                masks[strip, row] = inside & nonzero_bits(
-                    load(values, row * _DEPTH, _DEPTH)
-                )
+                masks[strip, row] = inside & nonzero_bits(load(values, row * _DEPTH, _DEPTH))
         for left in range(0, n, WIDTH):
             for strip in range(strips):
                 _copy(b[strip * _DEPTH :, left:], panel)

@@ -10,8 +10,8 @@ from nntrain.core.errors import InputError, SettingError
 from nntrain.core.notices import notices
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import counted, spell_shape
-from nntrain.data.array_files import read_array, read_npz
 from nntrain.data.dataset import Dataset, Schema
+from nntrain.data.formats.array_files import read_array, read_npz
 from nntrain.data.labels import Target, class_target, infer_task
 from nntrain.data.options import DataOptions, Source
 

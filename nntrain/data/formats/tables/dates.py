@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from nntrain.data.tables.numbers import GAPS
+from nntrain.data.formats.tables.numbers import GAPS
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"

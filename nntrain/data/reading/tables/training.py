@@ -11,17 +11,17 @@ from nntrain.core.notices import report_progress
 from nntrain.core.types import Array
 from nntrain.core.wording import listed, quoted, suggest
 from nntrain.data.dataset import Dataset
+from nntrain.data.formats.tables.cells import CategoryReader, CellReader, LabelReader
+from nntrain.data.formats.tables.numbers import DOUBTFUL_GAPS, GAPS, is_number
+from nntrain.data.formats.tables.opening import open_table
+from nntrain.data.formats.tables.rows import read_rows
+from nntrain.data.formats.tables.table import Chunk, Table, distinct, is_text
 from nntrain.data.labels import Target, class_target, infer_task, label_key, require_few_classes
 from nntrain.data.options import DataOptions, Reading
-from nntrain.data.storage import Allocator
-from nntrain.data.tables.cells import CategoryReader, CellReader, LabelReader
-from nntrain.data.tables.formats import open_table
-from nntrain.data.tables.kinds import infer_kind, why_unusable
-from nntrain.data.tables.numbers import DOUBTFUL_GAPS, GAPS, is_number
-from nntrain.data.tables.rows import read_rows
-from nntrain.data.tables.schema import SAVED_SETTINGS, Column, TableSchema
-from nntrain.data.tables.spelling import settle_spellings
-from nntrain.data.tables.table import Chunk, Table, distinct, is_text
+from nntrain.data.reading.cache import Allocator
+from nntrain.data.reading.tables.kinds import infer_kind, why_unusable
+from nntrain.data.reading.tables.schema import SAVED_SETTINGS, Column, TableSchema
+from nntrain.data.reading.tables.spelling import settle_spellings
 
 MAX_CATEGORY_VALUES = 200_000
 _SAMPLE_ROWS = 50_000

@@ -14,7 +14,7 @@ from nntrain.core.files import shown
 from nntrain.core.machine import available_cores
 from nntrain.core.notices import report_progress
 from nntrain.core.types import Array, Shape
-from nntrain.data.images.folders import HEIC_ENDINGS
+from nntrain.data.formats.images.folders import HEIC_ENDINGS
 
 MAX_PIXELS = 250_000_000
 

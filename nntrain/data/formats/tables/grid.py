@@ -9,9 +9,9 @@ from nntrain.core.errors import InputError
 from nntrain.core.notices import notices
 from nntrain.core.options import fold_name
 from nntrain.core.wording import counted
+from nntrain.data.formats.tables.numbers import is_number
+from nntrain.data.formats.tables.table import Chunk, Table, text_chunks
 from nntrain.data.options import Reading
-from nntrain.data.tables.numbers import is_number
-from nntrain.data.tables.table import Chunk, Table, text_chunks
 
 Record = tuple[int, list[str]]
 """A row's last line number, and its cells."""

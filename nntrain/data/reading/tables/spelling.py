@@ -9,10 +9,10 @@ import numpy as np
 from nntrain.core.errors import InputError
 from nntrain.core.types import Array
 from nntrain.core.wording import quoted
-from nntrain.data.tables.dates import order_evidence
-from nntrain.data.tables.numbers import decimal_evidence
-from nntrain.data.tables.schema import Column
-from nntrain.data.tables.table import Chunk, Table, distinct, holds, is_text
+from nntrain.data.formats.tables.dates import order_evidence
+from nntrain.data.formats.tables.numbers import decimal_evidence
+from nntrain.data.formats.tables.table import Chunk, Table, distinct, holds, is_text
+from nntrain.data.reading.tables.schema import Column
 
 _SETTINGS = {"number": "decimal", "date": "day_first"}
 

@@ -22,7 +22,7 @@ from nntrain.core.notices import notices
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import spell_bytes
 from nntrain.data.dataset import Dataset, Schema
-from nntrain.data.images.folders import find_images
+from nntrain.data.formats.images.folders import find_images
 from nntrain.data.options import DataOptions
 
 _ARRAYS = ("x", "y", "weights", "split_key")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nntrain.core.types import Array
-from nntrain.data.encoders import center_and_scale
+from nntrain.data.encoding.base import center_and_scale
 
 INNER_FOLDS = 5
 _MEAN_CLASSES = 8

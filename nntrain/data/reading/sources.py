@@ -8,13 +8,13 @@ from pydantic import Field, TypeAdapter
 
 from nntrain.core.errors import InputError
 from nntrain.core.files import shown
-from nntrain.data.array_files import is_array_file
-from nntrain.data.arrays import ArraySchema, read_training_arrays
 from nntrain.data.dataset import Dataset, Schema
-from nntrain.data.images.schema import ImageSchema, read_training_images
+from nntrain.data.formats.array_files import is_array_file
 from nntrain.data.options import DataOptions, Source
-from nntrain.data.storage import Allocator, read_through_cache
-from nntrain.data.tables.schema import TableSchema
+from nntrain.data.reading.arrays import ArraySchema, read_training_arrays
+from nntrain.data.reading.cache import Allocator, read_through_cache
+from nntrain.data.reading.images import ImageSchema, read_training_images
+from nntrain.data.reading.tables.schema import TableSchema
 
 AnySchema = Annotated[ArraySchema | ImageSchema | TableSchema, Field(discriminator="kind")]
 
@@ -33,7 +33,9 @@ def read_training(options: DataOptions, keep_constant: bool = False) -> tuple[Sc
     def read(allocate: Allocator) -> tuple[Schema, Dataset]:
         if isinstance(source.x, Path) and source.x.is_dir():
             return read_training_images(options, allocate)
-        from nntrain.data.tables.training import read_training_table  # Arrow is slow to import.
+        from nntrain.data.reading.tables.training import (
+            read_training_table,  # Arrow is slow to import.
+        )
 
         return read_training_table(options, keep_constant, allocate)
 

@@ -11,12 +11,12 @@ from nntrain.core.errors import InputError
 from nntrain.core.options import Options
 from nntrain.core.types import Array
 from nntrain.core.wording import counted, listed
-from nntrain.data.array_files import is_array_file
-from nntrain.data.arrays import load_array
 from nntrain.data.dataset import Dataset, Schema
+from nntrain.data.formats.array_files import is_array_file
+from nntrain.data.formats.tables.numbers import LARGEST, DecimalMark
 from nntrain.data.labels import label_key
 from nntrain.data.options import Kind, Reading, Source
-from nntrain.data.tables.numbers import LARGEST, DecimalMark
+from nntrain.data.reading.arrays import load_array
 
 SAVED_SETTINGS = ("encoding", "header", "names", "missing", "totals")
 """The settings for reading that carry over to later files."""
@@ -76,7 +76,7 @@ class TableSchema(Schema):
                 used = [index for index, column in enumerate(columns) if column.kind != "unused"]
                 return iter([Dataset(given.take(used, axis=1).astype(float), np.empty(0))])
             given = {column.name: given[:, index] for index, column in enumerate(columns)}
-        from nntrain.data.tables.matching import read_matching  # Arrow is slow to import.
+        from nntrain.data.reading.tables.matching import read_matching  # Arrow is slow to import.
 
         settings = self.reading.model_copy(update=reading)
         return read_matching(self, Source(given, source.y), settings, labelled, keep)

@@ -7,11 +7,16 @@ import numpy as np
 
 from nntrain.core.types import Array, Shape
 from nntrain.data.dataset import Dataset
-from nntrain.data.encoders import Encoder, thinned
+from nntrain.data.encoding.base import Encoder, thinned
+from nntrain.data.encoding.ramps import fit_ramps
+from nntrain.data.encoding.target_means import (
+    INNER_FOLDS,
+    exact_values_matter,
+    target_columns,
+    target_means,
+)
 from nntrain.data.options import DataOptions
-from nntrain.data.ramps import fit_ramps
-from nntrain.data.tables.schema import Column
-from nntrain.data.target_means import INNER_FOLDS, exact_values_matter, target_columns, target_means
+from nntrain.data.reading.tables.schema import Column
 from nntrain.engine.kernels import kernel
 from nntrain.engine.tape import kernels_only
 

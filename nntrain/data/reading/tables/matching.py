@@ -10,14 +10,14 @@ from nntrain.core.errors import InputError
 from nntrain.core.notices import notices
 from nntrain.core.wording import counted, listed, quoted, suggest
 from nntrain.data.dataset import Dataset
+from nntrain.data.formats.tables.cells import CategoryReader, CellReader, LabelReader
+from nntrain.data.formats.tables.numbers import DOUBTFUL_GAPS, GAPS
+from nntrain.data.formats.tables.opening import Frame, open_table
+from nntrain.data.formats.tables.rows import read_rows
+from nntrain.data.formats.tables.table import Table
 from nntrain.data.options import Reading, Source
-from nntrain.data.tables.cells import CategoryReader, CellReader, LabelReader
-from nntrain.data.tables.formats import Frame, open_table
-from nntrain.data.tables.numbers import DOUBTFUL_GAPS, GAPS
-from nntrain.data.tables.rows import read_rows
-from nntrain.data.tables.schema import TableSchema
-from nntrain.data.tables.spelling import settle_spellings
-from nntrain.data.tables.table import Table
+from nntrain.data.reading.tables.schema import TableSchema
+from nntrain.data.reading.tables.spelling import settle_spellings
 
 
 def read_matching(

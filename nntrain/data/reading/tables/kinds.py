@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from nntrain.core.types import Array
+from nntrain.data.formats.tables.cells import plain_dates, plain_numbers
+from nntrain.data.formats.tables.dates import is_date
+from nntrain.data.formats.tables.numbers import GAPS, is_number
+from nntrain.data.formats.tables.table import Cells, distinct
 from nntrain.data.labels import label_key
-from nntrain.data.tables.cells import plain_dates, plain_numbers
-from nntrain.data.tables.dates import is_date
-from nntrain.data.tables.numbers import GAPS, is_number
-from nntrain.data.tables.schema import Column
-from nntrain.data.tables.table import Cells, distinct
+from nntrain.data.reading.tables.schema import Column
 
 _TEXTS_EXAMINED = 2000
 _WITH_UNIT = re.compile(r"-?\d[\d.,]*\s?(?P<unit>[^\d\s.,]{1,8}\d?)")

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from nntrain.core.types import Array
-from nntrain.data.encoders import center_and_scale
+from nntrain.data.encoding.base import center_and_scale
 from nntrain.data.options import DataOptions
-from nntrain.data.tables.schema import Column
+from nntrain.data.reading.tables.schema import Column
 
 _DAY = 86_400.0
 _CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)

@@ -18,9 +18,9 @@ import pyarrow.csv
 from nntrain.core.errors import InputError
 from nntrain.core.files import open_bytes, shown
 from nntrain.core.types import Array
+from nntrain.data.formats.tables.grid import HEAD_RECORDS, Grid, Record, usual_width
+from nntrain.data.formats.tables.table import Chunk, as_floats, as_text, holds
 from nntrain.data.options import Reading
-from nntrain.data.tables.grid import HEAD_RECORDS, Grid, Record, usual_width
-from nntrain.data.tables.table import Chunk, as_floats, as_text, holds
 
 _DELIMITERS = "\t;|,"  # On a tie the rarer wins: commas also stand in numbers and prose.
 _BLOCK_BYTES = 1 << 22

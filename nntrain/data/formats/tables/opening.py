@@ -13,11 +13,11 @@ import pyarrow as pa
 from nntrain.core.errors import InputError, import_extra
 from nntrain.core.files import shown
 from nntrain.core.wording import listed, quoted, suggest
-from nntrain.data.array_files import is_array_file
+from nntrain.data.formats.array_files import is_array_file
+from nntrain.data.formats.tables.delimited import Delimited, open_text
+from nntrain.data.formats.tables.grid import Grid, Record
+from nntrain.data.formats.tables.table import CHUNK_CELLS, Chunk, Table, text_chunks
 from nntrain.data.options import Reading, Source
-from nntrain.data.tables.delimited import Delimited, open_text
-from nntrain.data.tables.grid import Grid, Record
-from nntrain.data.tables.table import CHUNK_CELLS, Chunk, Table, text_chunks
 
 
 def open_table(source: Source, reading: Reading, expected: Sequence[str]) -> Table:

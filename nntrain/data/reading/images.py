@@ -11,13 +11,13 @@ import numpy as np
 from nntrain.core.errors import InputError, SettingError
 from nntrain.core.files import shown
 from nntrain.core.types import Shape
-from nntrain.data.array_files import is_array_file
-from nntrain.data.arrays import ArraySchema, refuse_table_settings
 from nntrain.data.dataset import Dataset, Schema
-from nntrain.data.images.folders import as_text, find_images, find_labelled, split_folders
+from nntrain.data.formats.array_files import is_array_file
+from nntrain.data.formats.images.folders import as_text, find_images, find_labelled, split_folders
 from nntrain.data.labels import class_target
 from nntrain.data.options import DataOptions, Source
-from nntrain.data.storage import Allocator
+from nntrain.data.reading.arrays import ArraySchema, refuse_table_settings
+from nntrain.data.reading.cache import Allocator
 
 _LARGEST_SIDE = 64
 _SURVEYED = 200
@@ -52,7 +52,7 @@ class ImageSchema(Schema):
             )
         else:
             paths = find_images(given)
-        from nntrain.data.images.decoding import decode_all
+        from nntrain.data.formats.images.decoding import decode_all
 
         y = self.target.indices(labels) if labelled else np.empty(0)
         step = max(1, _CHUNK_VALUES // math.prod(self.shape))
@@ -66,7 +66,7 @@ class ImageSchema(Schema):
 
 
 def read_training_images(options: DataOptions, allocate: Allocator) -> tuple[Schema, Dataset]:
-    from nntrain.data.images.decoding import decode_all, survey  # Pillow is slow to import.
+    from nntrain.data.formats.images.decoding import decode_all, survey  # Pillow is slow to import.
 
     refuse_table_settings(options)
     if options.task == "regression":

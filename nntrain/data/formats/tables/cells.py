@@ -11,11 +11,9 @@ import pyarrow.compute as pc
 from nntrain.core.errors import InputError
 from nntrain.core.types import Array
 from nntrain.core.wording import quoted
-from nntrain.data.labels import label_key
-from nntrain.data.tables.dates import read_date
-from nntrain.data.tables.numbers import GAPS, LARGEST, read_number
-from nntrain.data.tables.schema import Column
-from nntrain.data.tables.table import (
+from nntrain.data.formats.tables.dates import read_date
+from nntrain.data.formats.tables.numbers import GAPS, LARGEST, read_number
+from nntrain.data.formats.tables.table import (
     Cells,
     Table,
     as_floats,
@@ -25,6 +23,8 @@ from nntrain.data.tables.table import (
     is_text,
     text_array,
 )
+from nntrain.data.labels import label_key
+from nntrain.data.reading.tables.schema import Column
 
 _COMMON_GAPS = text_array(
     sorted({form for gap in GAPS for form in (gap, gap.upper(), gap.title())})

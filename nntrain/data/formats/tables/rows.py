@@ -6,8 +6,8 @@ import numpy as np
 
 from nntrain.core.machine import available_cores
 from nntrain.core.types import Array
-from nntrain.data.tables.cells import CellReader
-from nntrain.data.tables.table import Chunk
+from nntrain.data.formats.tables.cells import CellReader
+from nntrain.data.formats.tables.table import Chunk
 from nntrain.engine.team import Team
 
 _CELLS_PER_THREAD = 100_000

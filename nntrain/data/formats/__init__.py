@@ -1,0 +1,1 @@
+"""File formats, and the ways in which they spell values. Nothing here knows about models."""

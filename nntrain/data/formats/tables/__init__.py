@@ -1,0 +1,1 @@
+"""Tables as people save them: their formats, and the spellings of their cells."""

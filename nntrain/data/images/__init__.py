@@ -1,1 +1,0 @@
-"""Folders of images, with one subfolder for each class."""

@@ -1,0 +1,1 @@
+"""Reading a table: `training` infers its schema, and `matching` follows a saved one."""
