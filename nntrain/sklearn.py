@@ -6,7 +6,7 @@ import numpy as np
 
 from nntrain.core.errors import import_extra
 from nntrain.core.types import Array
-from nntrain.data.options import Task
+from nntrain.data.options import TaskName
 from nntrain.training import train
 
 import_extra("sklearn", "sklearn", "nntrain.sklearn")
@@ -53,7 +53,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(x, target)
         return validate_data(self, x, skip_check_array=True), target
 
-    def _fit(self, x: Any, y: Array, task: Task) -> Self:
+    def _fit(self, x: Any, y: Array, task: TaskName) -> Self:
         seed = self.random_state
         if not isinstance(seed, int):
             seed = int(check_random_state(seed).randint(2**31))

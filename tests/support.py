@@ -11,8 +11,8 @@ import nntrain
 from nntrain.config import Document
 from nntrain.data.options import DataOptions
 from nntrain.data.reading.sources import read_training
-from nntrain.experiment import prepare
 from nntrain.export import export
+from nntrain.training.preparation import prepare
 
 ROOT = Path(__file__).parent.parent
 PENGUINS = ROOT / "data" / "penguins.csv"

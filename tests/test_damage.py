@@ -18,7 +18,7 @@ import nntrain
 from nntrain import InputError
 from nntrain.config import Document
 from nntrain.core import tensorfile
-from nntrain.experiment import prepare
+from nntrain.training.preparation import prepare
 from support import PENGUINS, ROOT, blobs, fit, read, write
 
 SAVED = ROOT / "tests" / "saved" / "format-1"

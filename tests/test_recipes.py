@@ -6,8 +6,8 @@ import pytest
 
 import nntrain
 from nntrain.config import Document
-from nntrain.experiment import prepare
-from support import PENGUINS, run_exported, write
+from nntrain.training.preparation import prepare
+from support import PENGUINS, run_exported, weights_of, write
 
 
 def prepared(**settings):
@@ -37,12 +37,29 @@ def test_the_recipe_gives_way_to_settings():
     assert len(prepared(data__split="group", data__split_by="island").folds) == 3
 
 
+def test_the_flip_trial_is_the_same_on_any_number_of_threads(monkeypatch):
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(120, size=(200, 16, 16), dtype=np.uint8), np.arange(200) % 2
+    x[y == 1, :4] += 20
+    pilots = []
+    monkeypatch.setattr("nntrain.recipes.flips._PILOT_STEPS", 10)
+    monkeypatch.setattr(
+        "nntrain.recipes.flips._is_harmless", lambda pilot, *_: pilots.append(pilot)
+    )
+    for threads in (1, 3):
+        monkeypatch.setattr("nntrain.network.network.available_cores", lambda n=threads: n)
+        nntrain.train((x, y), settings={"training.epochs": 1}, save=False, threads=threads)
+    one, three = pilots
+    np.testing.assert_array_equal(weights_of(one), weights_of(three))
+    np.testing.assert_array_equal(one.estimate(x), three.estimate(x))
+
+
 def test_ignore_adds_to_the_configs_list():
     config = write("c.yaml", f"data: {{train: '{PENGUINS}', ignore: [sex]}}")
     assert Document.of(config, ignore=["year"]).validate().data.ignore == ("sex", "year")
 
 
-def test_a_telltale_column_is_pointed_out(caplog):
+def test_a_leaking_column_is_pointed_out(caplog):
     frame = pd.read_csv(PENGUINS)
     prepare(Document.of(frame.assign(code=frame.species.str[0]), target="species"))
     prepare(Document.of(frame.assign(kg=frame.body_mass_g / 1000), target="body_mass_g"))

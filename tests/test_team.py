@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from nntrain import Network
 from nntrain.core.machine import single_threaded_blas
-from nntrain.data.encoding.base import Scaler
+from nntrain.data.encoding.scaler import Scaler
 from nntrain.engine import primitives
 from nntrain.engine.tape import Tape
 from nntrain.engine.team import Team

@@ -8,31 +8,22 @@ from rich.live import Live
 
 from nntrain.cli.terminal import messages, note, table, text
 from nntrain.core.wording import spell_number
-from nntrain.runs.study import Board
+from nntrain.runs.study import Board, TrialRecord
 
 _PLACES = 8
 
 
 @contextmanager
 def watching_study() -> Iterator[Callable[[Board], None]]:
-    told: set[int] = set()
+    reported: set[int] = set()
     live = Live(console=messages, auto_refresh=False, transient=True)
 
     def on_change(board: Board) -> None:
         for trial in board.trials:
-            if trial.state != "running" and trial.number not in told:
-                told.add(trial.number)
+            if trial.state != "running" and trial.number not in reported:
+                reported.add(trial.number)
                 if trial.state == "failed" or not messages.is_terminal:
-                    score = f"{board.metric} {spell_number(trial.score)}" * (
-                        trial.state == "complete"
-                    )
-                    note(
-                        "  ".join(
-                            filter(
-                                None, [f"trial {trial.number} {trial.state}", score, trial.remark]
-                            )
-                        )
-                    )
+                    note(_trial_line(trial, board.metric))
         if messages.is_terminal:
             live.start()
             live.update(describe_board(board), refresh=True)
@@ -41,6 +32,15 @@ def watching_study() -> Iterator[Callable[[Board], None]]:
         yield on_change
     finally:
         live.stop()
+
+
+def _trial_line(trial: TrialRecord, metric: str) -> str:
+    parts = [f"trial {trial.number} {trial.state}"]
+    if trial.state == "complete":
+        parts.append(f"{metric} {spell_number(trial.score)}")
+    if trial.remark:
+        parts.append(trial.remark)
+    return "  ".join(parts)
 
 
 def describe_board(board: Board) -> RenderableType:
@@ -54,7 +54,7 @@ def describe_board(board: Board) -> RenderableType:
     ]
     rows = (
         (
-            f"{trial.number}{' (start)' * bool(trial.remark)}",
+            f"{trial.number} (start)" if trial.remark else trial.number,
             text(spell_number(trial.score), "bold"),
             *map(trial.spelled, keys),
         )

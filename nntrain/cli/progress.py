@@ -16,18 +16,12 @@ from nntrain.cli.chart import line_chart
 from nntrain.cli.terminal import duration, messages, note
 from nntrain.cli.views import describe_data
 from nntrain.core.wording import counted, spell_number
-from nntrain.experiment import Experiment
-from nntrain.runs.folder import Record, Run
+from nntrain.runs.folder import EpochRecord, Run
 from nntrain.training import Observer
+from nntrain.training.experiment import Experiment
 
 _REDRAW_SECONDS = 0.3
 _PLAIN_LINES = 60
-_SHOWN = {
-    "train_loss": ("train loss", "cyan"),
-    "validation_loss": ("validation loss", "magenta"),
-    "validation_accuracy": ("accuracy", "bold"),
-    "validation_rmse": ("rmse", "bold"),
-}
 
 
 @contextmanager
@@ -42,8 +36,14 @@ def introduce(experiment: Experiment) -> None:
 
 
 class _Display(Observer):
-    def started(self, experiment: Experiment, run: Run | None, history: list[Record]) -> None:
+    def started(self, experiment: Experiment, run: Run | None, history: list[EpochRecord]) -> None:
         self.epochs, self.members = experiment.config.training.epochs, len(experiment.folds)
+        metric = experiment.task.main_metric
+        self.shown = {  # The label and the style of each history key that is shown.
+            "train_loss": ("train loss", "cyan"),
+            "validation_loss": ("validation loss", "magenta"),
+            f"validation_{metric}": (metric, "bold"),
+        }
         introduce(experiment)
         size = counted(experiment.plan.parameter_count(), "parameter")
         what = f"{self.members} members of {size}" if self.members > 1 else size
@@ -51,13 +51,13 @@ class _Display(Observer):
 
 
 class _PlainLines(_Display):
-    def epoch_ended(self, record: Record) -> None:
+    def epoch_ended(self, record: EpochRecord) -> None:
         every = -(-self.epochs * self.members // _PLAIN_LINES)
         if record["epoch"] % every == 0 or record["epoch"] == self.epochs:
             member = f"member {record['member']}  " if "member" in record else ""
             scores = (
                 f"{name} {spell_number(record[key])}"
-                for key, (name, _) in _SHOWN.items()
+                for key, (name, _) in self.shown.items()
                 if key in record
             )
             where = f"{member}epoch {record['epoch']}/{self.epochs}"
@@ -69,9 +69,9 @@ class _LiveView(_Display):
         self.cleanup = cleanup
         self.lock = threading.Lock()
 
-    def started(self, experiment: Experiment, run: Run | None, history: list[Record]) -> None:
+    def started(self, experiment: Experiment, run: Run | None, history: list[EpochRecord]) -> None:
         super().started(experiment, run, history)
-        self.by_epoch: dict[int, list[Record]] = {}
+        self.by_epoch: dict[int, list[EpochRecord]] = {}
         for record in history:
             self.epoch_ended(record)
         self.done: dict[int, float] = {
@@ -103,7 +103,7 @@ class _LiveView(_Display):
                 self.drawn = now
                 self.live.update(self._view(), refresh=True)
 
-    def epoch_ended(self, record: Record) -> None:
+    def epoch_ended(self, record: EpochRecord) -> None:
         with self.lock:
             self.by_epoch.setdefault(record["epoch"], []).append(record)
 
@@ -121,13 +121,15 @@ class _LiveView(_Display):
         epochs = list(self.by_epoch.values())
         curves = {
             key: [fmean(record[key] for record in records) for records in epochs]
-            for key in _SHOWN
+            for key in self.shown
             if key in epochs[0][0]
         }
         legend = Text("   ").join(
-            Text(f"{_SHOWN[key][0]} {spell_number(curve[-1])}", _SHOWN[key][1])
+            Text(f"{self.shown[key][0]} {spell_number(curve[-1])}", self.shown[key][1])
             for key, curve in curves.items()
         )
-        losses = {_SHOWN[key][1]: curve for key, curve in curves.items() if key.endswith("loss")}
+        losses = {
+            self.shown[key][1]: curve for key, curve in curves.items() if key.endswith("loss")
+        }
         chart = line_chart(losses, self.epochs, min(messages.width, 100) - 2, 7)
         return Group("", chart, legend, bar, "")

@@ -9,13 +9,12 @@ from rich.text import Text
 
 from nntrain.cli.terminal import duration, table, text
 from nntrain.config.reference import options_of, summary_of
-from nntrain.core.wording import counted, listed, quoted, spell_bytes, spell_number, spell_shape
-from nntrain.data.dataset import Schema
+from nntrain.core.wording import counted, spell_bytes, spell_number, spell_shape
+from nntrain.data.inputs import COLUMNS, Column
 from nntrain.data.options import Source
-from nntrain.data.reading.tables.schema import Column, TableSchema
-from nntrain.experiment import Experiment
 from nntrain.layers import Layer
 from nntrain.training import Outcome
+from nntrain.training.experiment import Experiment
 from nntrain.training.profiling import Timing
 
 _KINDS_LISTED = 24
@@ -31,30 +30,18 @@ def describe_data(experiment: Experiment) -> Iterator[RenderableType]:
         held = len(folds[0].validation)
         split = f"{len(folds[0].train):,} train, {held:,} validate" if held else "none validate"
     yield text(f"{options.train}: {counted(len(data.train), 'row')} ({split})", "bold")
-    yield text(describe_target(data.schema))
-    if isinstance(data.schema, TableSchema):
-        yield table(["kind", "columns"], _kinds(data.schema.columns), left=2)
+    yield text(experiment.task.describe())
+    if data.schema.all_columns:
+        yield table(["kind", "columns"], _kinds(data.schema.all_columns), left=2)
     else:
         yield text(f"Samples of {spell_shape(data.schema.shape)}")
-
-
-def describe_target(schema: Schema) -> str:
-    target = schema.target
-    if target.classes is None:
-        return f"Regression on {quoted(target.name)}"
-    line = f"Classification of {quoted(target.name)}: {listed(target.classes, 10)}"
-    return (
-        line
-        if target.positive is None
-        else f"{line}; positive: {quoted(target.classes[target.positive])}"
-    )
 
 
 def _kinds(columns: Sequence[Column]) -> Iterator[tuple[str, str]]:
     groups: dict[tuple[str, str], list[str]] = {}
     for column in columns:
         groups.setdefault((column.kind, column.note), []).append(column.name)
-    order = ("number", "category", "date", "unused").index
+    order = list(COLUMNS).index
     for (kind, remark), names in sorted(groups.items(), key=lambda item: order(item[0][0])):
         if len(names) > _KINDS_LISTED and not remark:
             names = [*names[:3], f"... {names[-1]} ({len(names):,} in all)"]
@@ -67,13 +54,12 @@ def describe_outcome(outcome: Outcome) -> Iterator[RenderableType]:
     several = len(outcome.best_epochs) > 1
     yield text(
         f"Trained {counted(summary['epochs'], 'epoch')} in {duration(outcome.seconds)}, and kept "
-        f"epoch{'s' * several} {best}."
+        f"{'epochs' if several else 'epoch'} {best}."
     )
     if outcome.validation is not None:
-        names = ("accuracy", "log_loss", "roc_auc", "rmse", "mae", "r2")
         scores = (
             f"{name} {spell_number(outcome.validation[name])}"
-            for name in names
+            for name in outcome.model.task.summary_metrics
             if name in outcome.validation
         )
         yield Text.assemble(
@@ -97,7 +83,7 @@ def describe_stack(summary: dict[str, Any]) -> Iterator[RenderableType]:
 
     rows = [("", "input", spell_shape(summary["input"]), "", ""), *map(row, summary["layers"])]
     yield table(["#", "layer", "output", "parameters", "memory"], rows, left=2)
-    members = f" in each of {summary['members']} members" * (summary["members"] > 1)
+    members = f" in each of {summary['members']} members" if summary["members"] > 1 else ""
     yield text(
         f"\n{counted(summary['parameters'], 'parameter')}{members}; loss: {summary['loss']}."
     )

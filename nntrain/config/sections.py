@@ -9,6 +9,7 @@ from nntrain.core.errors import SettingError
 from nntrain.core.options import Options, one_message, option
 from nntrain.data.encoding.augmentation import Augmentation
 from nntrain.data.options import DataOptions, Source
+from nntrain.layers import Reshape
 from nntrain.layers.base import Stack
 from nntrain.losses import Loss
 from nntrain.optimizers import Adam, Optimizer
@@ -88,6 +89,12 @@ class Config(Options):
         default_factory=TrainingOptions, description="How long to train, and what to keep."
     )
     search: dict[str, Any] = option({}, "What `tune` varies. Other commands pass over it.")
+
+    def reads_by_position(self) -> bool:
+        """Whether the stack takes columns as pixels or tokens, so that all are treated alike."""
+        if not self.model:
+            return False
+        return isinstance(self.model[0], Reshape) or bool(self.model[0].index_limit())
 
     @model_validator(mode="after")
     def _validation_is_there(self) -> Self:

@@ -1,18 +1,13 @@
 """Rows as they are read, before any split or encoding."""
 
 import zlib
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nntrain.core.errors import InputError
-from nntrain.core.options import Options
-from nntrain.core.types import Array, Shape
-from nntrain.data.labels import Target
-from nntrain.data.options import Source
+from nntrain.core.types import Array
 
 
 @dataclass(frozen=True)
@@ -21,7 +16,7 @@ class Dataset:
     """Arrays as they are stored. A table has a float64 for each cell: a number (NaN for a gap),
     seconds since 1970, or a category's code (-1 for an unseen one)."""
     y: Array
-    """Class indices, or (rows, outputs) numbers. Empty when no target was asked for."""
+    """The targets, as the task encodes them. It is empty when no target was asked for."""
     weights: Array | None = None
     split_key: Array | None = None
     """Each row's time or group."""
@@ -31,8 +26,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.x)
 
+    def weights_of(self, rows: Array) -> Array:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
     def fingerprint(self) -> int:
-        """Changes with the values, but not with the way that the file spells them."""
+        """A checksum of the values, which does not depend on how the file spells them."""
         total = 0
         for array in (self.x, self.y, self.weights, self.split_key):
             if array is not None:
@@ -40,36 +38,8 @@ class Dataset:
         return total
 
 
-class Schema(Options):
-    """How the training data was read. Saved with the model, it reads later data the same way."""
-
-    target: Target
-
-    if TYPE_CHECKING:
-
-        @property
-        def shape(self) -> Shape:
-            """The shape of one row of `Dataset.x`."""
-
-        @property
-        def dtype(self) -> str:
-            """The type in which users hold the rows."""
-
-    @abstractmethod
-    def chunks(
-        self,
-        source: Source,
-        labelled: bool,
-        keep: Sequence[str] = (),
-        reading: Mapping[str, Any] | None = None,
-    ) -> Iterator[Dataset]:
-        """Stream `source`. With `labelled`, read targets too, and leave out rows without one."""
-
-    def read(self, source: Source, reading: Mapping[str, Any] | None = None) -> Dataset:
-        chunks = list(self.chunks(source, True, reading=reading))
-        if not sum(map(len, chunks)):
-            raise InputError(f"{source}: has no rows with a target. Add some.")
-        if len(chunks) == 1:
-            return chunks[0]
-        x, y = (np.concatenate(parts) for parts in zip(*((c.x, c.y) for c in chunks), strict=True))
-        return Dataset(x, y)
+def subsample(rows: Array, limit: int) -> Array:
+    """A fixed random choice of at most `limit` of the rows."""
+    if len(rows) <= limit:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, limit, replace=False))

@@ -24,7 +24,7 @@ IN_MEMORY = "(in memory)"
 """What a saved config says in place of a frame or an array, which is never copied to disk."""
 
 Kind = Literal["number", "category", "date", "unused"]
-Task = Literal["classification", "regression"]
+TaskName = Literal["classification", "regression"]
 Names = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
 
 
@@ -151,7 +151,7 @@ class _Roles(Options):
     validation: _ValidationField = option(0.15, "A share of `train`, a path, or 0 for none.")
     target: str | None = option(None, "The table's column to predict.")
     ignore: Names = option((), "Columns to leave out.")
-    task: Task | None = option(None, "Inferred from the target when left out.")
+    task: TaskName | None = option(None, "Inferred from the target when left out.")
     positive: str | None = option(None, "Of two classes, the one to detect.")
     weight: str | None = option(None, "A column of weights for the rows' losses.")
     split: Literal["stratified", "random", "time", "group"] = option(

@@ -9,6 +9,7 @@ from nntrain.core.errors import SettingError
 from nntrain.core.types import Array
 from nntrain.core.wording import counted
 from nntrain.data.dataset import Dataset
+from nntrain.tasks import Task
 
 _RUN_BYTES = 1 << 16
 _RUNS_IN_WINDOW = 2048
@@ -23,12 +24,14 @@ class Fold:
 
     @staticmethod
     def where(train: Array, validation: Array) -> "Fold":
-        """From masks. Row numbers take the smallest type that holds them."""
+        """Make a fold from two masks. Row numbers take the smallest type that holds them."""
         rows = np.arange(len(train), dtype=np.min_scalar_type(-len(train) - 1))
         return Fold(rows[train], rows[validation])
 
 
-def split_rows(data: Dataset, method: str, share: float, folds: int, seed: int) -> list[Fold]:
+def split_rows(
+    data: Dataset, task: Task, method: str, share: float, folds: int, seed: int
+) -> list[Fold]:
     """One fold that holds out `share` of the rows, or `folds` that each hold out their own."""
     rows = len(data)
     if folds == 1 and not share:
@@ -40,13 +43,15 @@ def split_rows(data: Dataset, method: str, share: float, folds: int, seed: int) 
         if method == "group":
             held_by = _by_group(data, share, folds, rng)
         else:
-            strata = _strata(data.y) if method == "stratified" else np.zeros(rows, np.int16)
+            strata = task.strata(data.y) if method == "stratified" else np.zeros(rows, np.int16)
             held_by = _by_stratum(strata, share, folds, rng)
         result = [Fold.where(held_by != fold, held_by == fold) for fold in range(folds)]
     if all(len(fold.train) and len(fold.validation) for fold in result):
         return result
-    keyed = data.split_key is not None
-    found = counted(len(np.unique(data.split_key)), method) if keyed else counted(rows, "row")  # type: ignore[arg-type]
+    if data.split_key is None:
+        found = counted(rows, "row")
+    else:
+        found = counted(len(np.unique(data.split_key)), method)
     if folds > 1:
         raise SettingError(f"is too many for {found}. Use fewer.", ("training", "folds"))
     raise SettingError(f"cannot be held out of {found}. Set it to 0.", ("data", "validation"))
@@ -60,8 +65,10 @@ def most_folds(key: Array, method: str) -> int:
 
 
 def shuffled(rows: Array, rng: "np.random.Generator", x: Array, memory_mb: float) -> Array:
-    """An epoch's order. Data past the budget is read from disk, where single rows are slow to
-    reach: so runs of neighbours are shuffled, and then the rows within a window of many runs.
+    """The order of the rows in one epoch.
+
+    Data past the memory budget is read from disk, where random access is slow. For such data,
+    runs of neighbouring rows are shuffled first, and then the rows within windows of many runs.
     """
     if x.nbytes <= memory_mb * 1e6:
         return rng.permutation(rows)
@@ -74,15 +81,6 @@ def shuffled(rows: Array, rng: "np.random.Generator", x: Array, memory_mb: float
         order[filled : filled + len(positions)] = rows[positions]
         filled += len(positions)
     return order
-
-
-def _strata(y: Array) -> Array:
-    """Classes, or up to ten equal parts of the numbers."""
-    if y.ndim == 1:
-        return y.astype(np.int16)
-    return np.searchsorted(
-        np.quantile(y[:, 0], np.linspace(0, 1, min(11, len(y) // 5))[1:-1]), y[:, 0]
-    ).astype(np.int16)
 
 
 def _by_stratum(strata: Array, share: float, folds: int, rng: "np.random.Generator") -> Array:

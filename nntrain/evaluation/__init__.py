@@ -1,5 +1,6 @@
 """Using a trained model: scoring it, ranking its columns, and writing its predictions."""
 
-from nntrain.evaluation.scoring import Evaluation, evaluate
+from nntrain.evaluation.evaluation import Evaluation
+from nntrain.evaluation.scoring import evaluate
 
 __all__ = ["Evaluation", "evaluate"]

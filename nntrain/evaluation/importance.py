@@ -1,14 +1,11 @@
-"""Ranking a table's columns by what the model loses when each is shuffled."""
+"""Permutation importance: how much the error rises when one column is shuffled."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from nntrain.core.errors import InputError
-from nntrain.core.types import Array
-from nntrain.data.reading.tables.schema import TableSchema
-from nntrain.evaluation.scoring import Evaluation
-from nntrain.tasks.metrics import log_loss
+from nntrain.evaluation.evaluation import Evaluation
 
 _SHUFFLED_ROWS = 10_000
 _MOST_SHUFFLES = 10
@@ -17,7 +14,7 @@ _MOST_SHUFFLES = 10
 class Importance(NamedTuple):
     column: str
     increase: float
-    """How much the log loss, or the RMSE, rises."""
+    """How much the task's `error_metric` rises."""
 
 
 def column_importance(evaluation: Evaluation) -> list[Importance]:
@@ -25,23 +22,15 @@ def column_importance(evaluation: Evaluation) -> list[Importance]:
     if x.ndim != 2:
         raise InputError("--importance ranks columns, but this model takes images. Leave it out.")
     truth = evaluation.truth[evaluation.rows]
-
-    def loss(estimates: Array) -> float:
-        if truth.ndim == 1:
-            return log_loss(truth, estimates)
-        return float(np.sqrt(np.mean((estimates - truth) ** 2)))
-
-    names = [f"x[{index}]" for index in range(x.shape[1])]
-    if isinstance(schema, TableSchema):
-        names = [column.name for column in schema.used]
-    unshuffled = loss(evaluation.estimates[evaluation.rows])
+    task = evaluation.model.task
+    unshuffled = task.error(truth, evaluation.estimates[evaluation.rows])
     rng = np.random.default_rng(0)
     ranking = []
-    for index, name in enumerate(names):
+    for index, name in enumerate(schema.feature_names()):
         losses = []
         for _ in range(min(_MOST_SHUFFLES, -(-_SHUFFLED_ROWS // len(x)))):
             x[:, index] = rng.permutation(evaluation.x[:, index])
-            losses.append(loss(evaluation.estimate(x)))
+            losses.append(task.error(truth, evaluation.estimate(x)))
         x[:, index] = evaluation.x[:, index]
         ranking.append(Importance(name, float(np.mean(losses)) - unshuffled))
     return sorted(ranking, key=lambda entry: -entry.increase)

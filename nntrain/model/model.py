@@ -9,29 +9,29 @@ from typing import Any
 import numpy as np
 
 from nntrain.core.errors import InputError
-from nntrain.core.options import Options
 from nntrain.core.types import Array
-from nntrain.data.dataset import Dataset, Schema
+from nntrain.data.dataset import Dataset
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.options import Source
+from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import require_present
 from nntrain.data.splits import Fold
 from nntrain.network import Network
 from nntrain.network.head import Head
-from nntrain.tasks.metrics import Metrics, class_metrics, number_metrics, softmax
+from nntrain.tasks import Decision, Task
 
 
 @dataclass(frozen=True)
 class Member:
-    """One network, with what was fitted on its training rows."""
+    """One member of an ensemble: a network, with what was fitted on its training rows."""
 
     fold: int
     encoder: Encoder
     network: Network
     scale: Array
     offset: Array
-    """Scores are the output times `scale` plus `offset`: that restores a target's units, or
-    takes the bias of class weights back out."""
+    """Scores are multiplied by `scale` and shifted by `offset`. That restores a target's units,
+    or removes the bias that class weights cause."""
 
     def outputs(self, x: Array, rows: Array) -> Array:
         result = np.empty((len(rows), *self.network.output_shape), np.float32)
@@ -43,25 +43,11 @@ class Member:
         return result
 
     def block_outputs(self, x: Array, rows: Array, thread: int) -> Array:
-        """Good until the thread's next block."""
+        """The result is a buffer, which the thread's next block overwrites."""
         batch = self.network.scoring_batch(len(rows), thread)
         self.encoder.fill(x, rows, batch.x)
         batch.forward()
         return batch.y
-
-
-class Decision(Options):
-    """How scores become answers."""
-
-    temperature: float = 1.0
-    doubt: float = 0.0
-    """The share of probability that is spread evenly, so that no class is ever ruled out."""
-    threshold: float | None = None
-    """The positive class is predicted from this probability up."""
-    preference: tuple[float, ...] | None = None
-    """Class weights: the prediction is the class with the most weight times probability."""
-    limits: tuple[tuple[float, ...], tuple[float, ...]] | None = None
-    """The lowest and highest numbers to predict."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,29 +63,33 @@ class Model:
     _busy: Any = field(default_factory=threading.Lock, init=False, compare=False)
 
     def __repr__(self) -> str:
-        return f"<nntrain.Model of {self.schema.target.name!r}, members: {len(self.members)}>"
+        return f"<nntrain.Model of {self.task.name!r}, members: {len(self.members)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.schema, self.head, self.members, self.baseline, self.decision)
 
     @cached_property
+    def task(self) -> Task:
+        return self.schema.target
+
+    @cached_property
     def classes(self) -> list[Any] | None:
         """The classes, in the order of `predict_proba`'s columns. None for regression."""
-        target = self.schema.target
-        return None if target.classes is None else list(target.labels().tolist())
+        labels = self.task.labels()
+        return None if labels is None else list(labels.tolist())
 
     def predict(self, rows: Any) -> Array:
         """A class or a number for each row; several numbers where the target has several."""
-        estimates = self._estimate_all(rows)
-        if self.classes is None:
-            return estimates[:, 0] if estimates.shape[1] == 1 else estimates
-        labels: Array = self.schema.target.labels()[self.choose(estimates)]
-        return labels
+        return self.task.predictions(self._estimate_all(rows), self.decision)
 
     def predict_proba(self, rows: Any) -> Array:
-        if self.classes is None:
+        if not self.task.label_names:
             raise InputError("This model predicts numbers, not classes. Call predict instead.")
         return self._estimate_all(rows)
+
+    def member_for(self, fold: int) -> Member:
+        """The member that a new run's `fold` starts from, whatever the number of folds."""
+        return self.members[fold % len(self.members)]
 
     def chunks(self, rows: Any, **options: Any) -> Iterator[Dataset]:
         """Read `rows` as the training data was read. See `Schema.chunks` for the options."""
@@ -108,7 +98,7 @@ class Model:
         return self.schema.chunks(source, **options)
 
     def estimate(self, x: Array) -> Array:
-        """Probabilities or numbers for rows as read: the members' mean."""
+        """Probabilities or numbers for rows of `Dataset.x`, from the members' mean score."""
         result = np.empty((len(x), len(self.baseline)), order="F")
 
         def work(some: slice, thread: int) -> None:
@@ -133,35 +123,14 @@ class Model:
         return np.concatenate(rows), np.concatenate(scores)
 
     def scores(self, member: Member, outputs: Array) -> Array:
-        # By columns, as NumPy is slow to work along rows as short as a model's outputs.
+        # Column-major, because NumPy is slow along rows as short as a model's outputs.
         outputs = outputs.astype(np.float64, order="F")
-        if self.classes is not None:
-            outputs = self.head.class_scores(outputs)
-        scores: Array = outputs * member.scale + member.offset
+        scores: Array = self.task.link(self.head, outputs) * member.scale + member.offset
         return scores
 
     def finish(self, scores: Array) -> Array:
-        if self.classes is not None:
-            chances = softmax(scores / self.decision.temperature)
-            if doubt := self.decision.doubt:
-                chances += doubt * (1 / len(self.classes) - chances)
-            return chances
-        return scores if self.decision.limits is None else np.clip(scores, *self.decision.limits)
-
-    def choose(self, probabilities: Array) -> Array:
-        """The predicted class indices."""
-        threshold, positive = self.decision.threshold, self.schema.target.positive
-        if threshold is not None and positive is not None:
-            return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
-        if self.decision.preference is not None:
-            probabilities = probabilities * self.decision.preference
-        chosen: Array = probabilities.argmax(axis=1)
-        return chosen
-
-    def metrics(self, truth: Array, estimates: Array) -> Metrics:
-        if self.classes is None:
-            return number_metrics(truth, estimates)
-        return class_metrics(truth, estimates, self.choose(estimates), self.schema.target.positive)
+        """Turn scores into estimates."""
+        return self.task.estimates(scores, self.decision)
 
     def _estimate_all(self, rows: Any) -> Array:
         parts = [self.estimate(chunk.x) for chunk in self.chunks(rows, labelled=False)]

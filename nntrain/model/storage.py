@@ -12,15 +12,16 @@ from nntrain.core.files import MODEL_FILE, shown
 from nntrain.core.options import Options
 from nntrain.core.tensorfile import prefixed, under
 from nntrain.core.types import Array
-from nntrain.data.encoding.base import Scaler
 from nntrain.data.encoding.columns import ColumnEncoder
+from nntrain.data.encoding.scaler import Scaler
 from nntrain.data.reading.sources import AnySchema
 from nntrain.layers.base import Stack
 from nntrain.losses import Loss
-from nntrain.model.model import Decision, Member, Model
+from nntrain.model.model import Member, Model
 from nntrain.network import Network
 from nntrain.network.head import Head
 from nntrain.network.planning import plan_stack
+from nntrain.tasks import Decision
 
 _ENCODERS: dict[str, Any] = {kind.kind: kind for kind in (Scaler, ColumnEncoder)}
 

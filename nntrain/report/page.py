@@ -12,7 +12,7 @@ from nntrain.core.errors import InputError
 from nntrain.core.files import shown
 from nntrain.core.notices import notices
 from nntrain.core.wording import spell_number, spell_shape
-from nntrain.evaluation import Evaluation, evaluate
+from nntrain.evaluation import evaluate
 from nntrain.evaluation.importance import column_importance
 from nntrain.model import load
 from nntrain.network.summary import stack_summary
@@ -20,6 +20,7 @@ from nntrain.report import plots
 from nntrain.report.mistakes import worst_mistakes
 from nntrain.runs.folder import Run
 from nntrain.runs.study import Study
+from nntrain.tasks import TASKS
 
 _RANKED_COLUMNS = 200
 _TRIALS_LISTED = 15
@@ -55,8 +56,8 @@ def _run(path: Path, plugins: Plugins) -> dict[str, Any]:
         "plots": [],
     }
     for title, keys in (
-        ("Loss", ("train_loss", "validation_loss")),
-        ("Validation score", ("validation_accuracy", "validation_macro_f1", "validation_rmse")),
+        ("Loss", ["train_loss", "validation_loss"]),
+        ("Validation score", [f"validation_{name}" for name in model.task.curve_metrics]),
     ):
         if series := {
             key.replace("_", " "): (history, key) for key in keys if history and key in history[0]
@@ -67,11 +68,11 @@ def _run(path: Path, plugins: Plugins) -> dict[str, Any]:
     except InputError as error:
         notices.warning(f"The report has no scores for {shown(path)}. {error}")
         return section | {"unscored": str(error)}
-    section["plots"] += _result_plots(evaluation)
+    section["plots"] += [plots.RESULT_PLOTS[name](evaluation.results) for name in model.task.plots]
     ranking = []
     if evaluation.x.ndim == 2 and evaluation.x.shape[1] <= _RANKED_COLUMNS:
         ranking = column_importance(evaluation)
-        unit = f"{'rmse' if model.classes is None else 'log loss'} added by shuffling"
+        unit = f"{model.task.error_metric.replace('_', ' ')} added by shuffling"
         section["plots"].append(plots.bars("Column importance", unit, ranking))
     return section | {
         "subject": evaluation.subject,
@@ -82,18 +83,10 @@ def _run(path: Path, plugins: Plugins) -> dict[str, Any]:
     }
 
 
-def _result_plots(evaluation: Evaluation) -> list[dict[str, str]]:
-    if evaluation.model.classes is None:
-        return [plots.scatter(evaluation, residuals) for residuals in (False, True)]
-    return [
-        plot(evaluation)
-        for plot in (plots.confusion, plots.roc, plots.precision_recall, plots.calibration)
-    ]
-
-
 def _compared(runs: list[dict[str, Any]]) -> list[dict[str, str]]:
     figures = []
-    for key in ("train_loss", "validation_log_loss", "validation_accuracy", "validation_rmse"):
+    metrics = (name for task in TASKS.values() for name in (task.error_metric, task.main_metric))
+    for key in ("train_loss", *(f"validation_{name}" for name in dict.fromkeys(metrics))):
         having = (run for run in runs if run["history"] and key in run["history"][0])
         if series := {run["name"][-24:]: (run["history"], key) for run in having}:
             figures.append(plots.curves(key.replace("_", " ").capitalize(), series))

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from nntrain.core.types import Array
-from nntrain.evaluation import Evaluation
-from nntrain.runs.folder import Record
+from nntrain.runs.folder import EpochRecord
 from nntrain.runs.study import TrialRecord
+from nntrain.tasks import Results
 from nntrain.tasks.metrics import threshold_counts
 
 Arguments = ParamSpec("Arguments")
@@ -62,7 +62,7 @@ def _label(name: str) -> str:
 
 
 @_plot
-def curves(axes: Axes, title: str, series: Mapping[str, tuple[Sequence[Record], str]]) -> None:
+def curves(axes: Axes, title: str, series: Mapping[str, tuple[Sequence[EpochRecord], str]]) -> None:
     """`series` gives, for each label, a history and its key. Members are averaged."""
     lines = []
     for history, key in series.values():
@@ -70,15 +70,17 @@ def curves(axes: Axes, title: str, series: Mapping[str, tuple[Sequence[Record], 
         means = (
             np.bincount(epochs, [record[key] for record in history])[1:] / np.bincount(epochs)[1:]
         )
-        lines += axes.plot(np.arange(1, len(means) + 1), means, marker="." * (len(means) < 20))
+        lines += axes.plot(
+            np.arange(1, len(means) + 1), means, marker="." if len(means) < 20 else ""
+        )
     axes.legend(lines, map(_label, series))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(title=title, xlabel="epoch")
 
 
 @_plot
-def confusion(axes: Axes, evaluation: Evaluation) -> None:
-    names, truth, predicted = evaluation.class_names(), evaluation.truth, evaluation.predicted
+def confusion(axes: Axes, results: Results) -> None:
+    names, truth, predicted = results.names, results.truth, results.predicted
     errors = np.bincount(truth[truth != predicted], minlength=len(names))
     shown = np.sort(np.argsort(-errors, kind="stable")[:_CLASSES])
     counts = np.array(
@@ -98,24 +100,22 @@ def confusion(axes: Axes, evaluation: Evaluation) -> None:
     axes.set(title=title, xlabel="predicted", ylabel="true")
 
 
-def _one_against_rest(evaluation: Evaluation) -> Iterator[tuple[str, Array, Array]]:
-    """The positive class or, of many, the commonest: with its true and false positives."""
-    target, truth = evaluation.model.schema.target, evaluation.truth
-    commonest = np.argsort(
-        -np.bincount(truth, minlength=target.width)[: target.width], kind="stable"
-    )
-    for k in sorted(commonest[:_CURVES]) if target.positive is None else [target.positive]:
-        _, hits, alarms = threshold_counts(truth == k, evaluation.estimates[:, k])
+def _one_against_rest(results: Results) -> Iterator[tuple[str, Array, Array]]:
+    """The true and false positives of the positive class, or else of the commonest classes."""
+    truth, positive, classes = results.truth, results.positive, results.estimates.shape[1]
+    commonest = np.argsort(-np.bincount(truth, minlength=classes)[:classes], kind="stable")
+    for k in sorted(commonest[:_CURVES]) if positive is None else [positive]:
+        _, hits, alarms = threshold_counts(truth == k, results.estimates[:, k])
         if hits[-1] and alarms[-1]:
             some = np.unique(np.linspace(0, len(hits) - 1, _POINTS).astype(int))
-            yield _label(evaluation.class_names()[k]), hits[some], alarms[some]
+            yield _label(results.names[k]), hits[some], alarms[some]
 
 
 @_plot
-def roc(axes: Axes, evaluation: Evaluation) -> None:
+def roc(axes: Axes, results: Results) -> None:
     lines = {
         name: axes.plot(np.append(0, alarms / alarms[-1]), np.append(0, hits / hits[-1]))[0]
-        for name, hits, alarms in _one_against_rest(evaluation)
+        for name, hits, alarms in _one_against_rest(results)
     }
     axes.plot([0, 1], [0, 1], **_GUIDE)
     axes.legend(lines.values(), lines, loc="lower right", fontsize=7)
@@ -123,27 +123,27 @@ def roc(axes: Axes, evaluation: Evaluation) -> None:
 
 
 @_plot
-def precision_recall(axes: Axes, evaluation: Evaluation) -> None:
+def precision_recall(axes: Axes, results: Results) -> None:
     lines = {
         name: axes.step(
             np.append(0, hits / hits[-1]), (hits / (hits + alarms))[np.r_[0, : len(hits)]]
         )[0]
-        for name, hits, alarms in _one_against_rest(evaluation)
+        for name, hits, alarms in _one_against_rest(results)
     }
     axes.legend(lines.values(), lines, loc="lower left", fontsize=7)
     axes.set(title="Precision and recall", xlabel="recall", ylabel="precision", ylim=(0, 1.03))
 
 
 @_plot
-def calibration(axes: Axes, evaluation: Evaluation) -> None:
-    estimates, positive = evaluation.estimates, evaluation.model.schema.target.positive
+def calibration(axes: Axes, results: Results) -> None:
+    estimates, positive = results.estimates, results.positive
     claimed = estimates.argmax(axis=1) if positive is None else np.full(len(estimates), positive)
-    chance = estimates[np.arange(len(claimed)), claimed]
-    groups = np.array_split(np.argsort(chance), min(10, -(-len(chance) // 15)))
-    right = claimed == evaluation.truth
+    probability = estimates[np.arange(len(claimed)), claimed]
+    groups = np.array_split(np.argsort(probability), min(10, -(-len(probability) // 15)))
+    right = claimed == results.truth
     axes.plot([0, 1], [0, 1], **_GUIDE)
     axes.plot(
-        [chance[rows].mean() for rows in groups], [right[rows].mean() for rows in groups], "o-"
+        [probability[rows].mean() for rows in groups], [right[rows].mean() for rows in groups], "o-"
     )
     which = "likeliest" if positive is None else "positive"
     axes.set(
@@ -152,17 +152,41 @@ def calibration(axes: Axes, evaluation: Evaluation) -> None:
 
 
 @_plot
-def scatter(axes: Axes, evaluation: Evaluation, residuals: bool) -> None:
-    some = np.random.default_rng(0).permutation(evaluation.truth.size)[:_POINTS]
-    actual, predicted = evaluation.truth.ravel()[some], evaluation.estimates.ravel()[some]
-    x, y = (predicted, actual - predicted) if residuals else (actual, predicted)
+def predicted_against_actual(axes: Axes, results: Results) -> None:
+    actual, predicted = _some_points(results)
+    ends = [actual.min(), actual.max()]
+    _scatter(axes, actual, predicted, guide=(ends, ends))
+    axes.set(title="Predicted against actual", xlabel="actual", ylabel="predicted")
+
+
+@_plot
+def residuals(axes: Axes, results: Results) -> None:
+    actual, predicted = _some_points(results)
+    ends = [predicted.min(), predicted.max()]
+    _scatter(axes, predicted, actual - predicted, guide=(ends, [0, 0]))
+    axes.set(title="Residuals", xlabel="predicted", ylabel="actual − predicted")
+
+
+def _some_points(results: Results) -> tuple[Array, Array]:
+    some = np.random.default_rng(0).permutation(results.truth.size)[:_POINTS]
+    return results.truth.ravel()[some], results.predicted.ravel()[some]
+
+
+def _scatter(axes: Axes, x: Array, y: Array, guide: tuple[list[float], list[float]]) -> None:
     axes.plot(x, y, ".", alpha=0.4, markersize=4)
-    axes.plot([x.min(), x.max()], [0, 0] if residuals else [x.min(), x.max()], ":k", linewidth=1)
-    if residuals:
-        axes.set(title="Residuals", xlabel="predicted", ylabel="actual − predicted")
-    else:
-        axes.set(title="Predicted against actual", xlabel="actual", ylabel="predicted")
+    axes.plot(*guide, ":k", linewidth=1)
     axes.xaxis.set_major_locator(MaxNLocator(5))
+
+
+RESULT_PLOTS: dict[str, Callable[[Results], dict[str, str]]] = {
+    "confusion": confusion,
+    "roc": roc,
+    "precision_recall": precision_recall,
+    "calibration": calibration,
+    "predicted_against_actual": predicted_against_actual,
+    "residuals": residuals,
+}
+"""The plots that `Task.plots` may name."""
 
 
 @_plot

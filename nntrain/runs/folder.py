@@ -14,7 +14,7 @@ from nntrain.core.files import MODEL_FILE, shown, write_text, writing_to
 
 RUNS_FOLDER = Path("runs")
 
-Record = dict[str, Any]
+EpochRecord = dict[str, Any]
 """A line of the history."""
 
 
@@ -84,7 +84,7 @@ class Run:
     def write_history(self, records: Iterable[Mapping[str, Any]]) -> None:
         write_text(self.history, "".join(json.dumps(record) + "\n" for record in records))
 
-    def read_history(self) -> list[Record]:
+    def read_history(self) -> list[EpochRecord]:
         """The lines that are whole: a kill may have cut the last one short."""
         records = []
         for line in self.history.read_bytes().splitlines() if self.history.is_file() else ():

@@ -7,6 +7,7 @@ from nntrain.core.errors import InputError
 from nntrain.core.files import is_locked
 from nntrain.runs.checkpoint import Checkpoint
 from nntrain.runs.folder import Run
+from nntrain.tasks import TASKS
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def _status(run: Run) -> RunStatus:
         state, scores = str(checkpoint.state), checkpoint.validation or scores
     except InputError:
         state = "damaged"
-    metric = next((name for name in ("accuracy", "rmse") if name in scores), None)
+    metric = next((task.main_metric for task in TASKS.values() if task.main_metric in scores), None)
     epochs = max((record["epoch"] for record in history), default=0)
     state = "running" if is_locked(run.folder) else state
     return RunStatus(str(run), state, epochs, metric, scores.get(metric or ""))

@@ -1,4 +1,4 @@
-"""Scores for predictions. One that the data leaves undefined is None."""
+"""Metrics of predictions. A metric that the data leaves undefined is None."""
 
 import numpy as np
 
@@ -64,8 +64,13 @@ def per_class(truth: Array, predicted: Array, classes: int) -> tuple[Array, Arra
         return support, right / claimed, right / support, 2 * right / (support + claimed)
 
 
+def confusion_matrix(truth: Array, predicted: Array, classes: int) -> Array:
+    """Rows are true classes, and columns are predicted ones."""
+    return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
 def threshold_counts(is_positive: Array, scores: Array) -> tuple[Array, Array, Array]:
-    """Each distinct score, falling, with the true and false positives at or above it."""
+    """The distinct scores, highest first, with the true and false positives at or above each."""
     order = np.argsort(-scores)
     ranked = scores[order]
     ends = np.append(np.flatnonzero(ranked[1:] != ranked[:-1]), len(ranked) - 1)

@@ -7,8 +7,8 @@ from typing import Any
 
 from nntrain.config.yaml_text import dump_yaml
 from nntrain.core.wording import counted, listed
-from nntrain.data.reading.tables.schema import TableSchema
-from nntrain.experiment import Experiment
+from nntrain.data.inputs import COLUMNS
+from nntrain.training.experiment import Experiment
 
 _COMMENTS = {
     "model": "The last dense takes its units from the data. `nntrain layers` lists the others.",
@@ -30,12 +30,13 @@ def draft_config(experiment: Experiment, folder: Path) -> str:
     if values["model"][-1]["type"] == "dense":
         del values["model"][-1]["units"]
     found = [f"{counted(len(experiment.data.train), 'row')}. Paths are relative to this file."]
-    if isinstance(schema := experiment.data.schema, TableSchema):
+    if columns := experiment.data.schema.all_columns:
+        *kinds, last = COLUMNS
         found.append(
-            "To overrule a column's kind: columns: {NAME: number, category, date or unused}"
+            f"To overrule a column's kind: columns: {{NAME: {', '.join(kinds)} or {last}}}"
         )
-        for kind in ("number", "category", "date", "unused"):
-            if names := [column.name for column in schema.columns if column.kind == kind]:
+        for kind in COLUMNS:
+            if names := [column.name for column in columns if column.kind == kind]:
                 found.append(f"{kind}: {listed(names, 6)}")
     training = (
         text for key, text in _TRAINING_COMMENTS.items() if key in values.get("training", ())

@@ -1,4 +1,4 @@
-"""Training members as a job that any worker can take, and go on with from a snapshot."""
+"""Training members as jobs, which any worker can run or continue from a snapshot."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,13 +8,17 @@ from time import perf_counter
 from nntrain.config import Config, Document
 from nntrain.config.plugins import PluginCode, Plugins, load_shipped
 from nntrain.core.errors import InputError, JobError
-from nntrain.experiment import Data, Experiment, prepare
+from nntrain.data.training_data import TrainingData
 from nntrain.runs.checkpoint import Snapshot
-from nntrain.runs.folder import Record
+from nntrain.runs.data import data_key, read_data
+from nntrain.runs.folder import EpochRecord
 from nntrain.tasks.metrics import Metrics
 from nntrain.training.calibration import calibrated
+from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import program_identity
-from nntrain.training.trainer import DivergedError, Supervisor, Trainer
+from nntrain.training.observers import Supervisor
+from nntrain.training.preparation import prepare
+from nntrain.training.trainer import DivergedError, Trainer
 
 
 def train_member(
@@ -32,7 +36,7 @@ def train_member(
 
 @dataclass(frozen=True)
 class Job:
-    """A stretch of a fold member's training, or of a trial's. It holds all but the data."""
+    """Part of the training of a member or a trial. It holds everything but the data."""
 
     document: Document
     plugins: PluginCode
@@ -46,15 +50,15 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Stint:
+class JobResult:
     snapshots: Mapping[int, Snapshot]
     failure: str | None = None
     validation: Metrics | None = None
-    """The whole model's, once every member has finished."""
+    """The whole model's metrics, once every member has finished."""
     seconds: float = 0.0
 
 
-def run_job(job: Job, data: Data | None) -> Stint:
+def run_job(job: Job, data: TrainingData | None) -> JobResult:
     """Without `data`, the worker reads it from disk, once."""
     began = perf_counter()
     if job.program != program_identity():
@@ -79,16 +83,16 @@ def run_job(job: Job, data: Data | None) -> Stint:
                 experiment, fold, job.threads, snapshots.get(fold), limit
             )
             if failure is not None:
-                return Stint(snapshots, failure)
+                return JobResult(snapshots, failure)
     except InputError as error:
-        return Stint(snapshots, str(error))
+        return JobResult(snapshots, str(error))
     validation = None
     if job.fold is None and sum(own.position.finished for own in snapshots.values()) == members:
         trained = [
             experiment.member(fold, job.threads, snapshots[fold].best) for fold in range(members)
         ]
         _, validation = calibrated(experiment, experiment.model(trained))
-    return Stint(snapshots, None, validation, perf_counter() - began)
+    return JobResult(snapshots, None, validation, perf_counter() - began)
 
 
 class _Limit(Supervisor):
@@ -98,16 +102,16 @@ class _Limit(Supervisor):
     def advanced(self, fold: int, epochs: float, rows: int) -> None:
         self.stopping = perf_counter() > self.deadline
 
-    def epoch_ended(self, record: Record) -> None:
+    def epoch_ended(self, record: EpochRecord) -> None:
         self.stopping |= "member" not in record and record["epoch"] >= self.last_epoch
 
 
-_last_read: dict[str, Data] = {}
+_last_read: dict[str, TrainingData] = {}
 
 
-def read_once(config: Config, plugins: Plugins) -> Data:
+def read_once(config: Config, plugins: Plugins) -> TrainingData:
     """Trials share their data, unless they vary how it is read."""
-    if (key := Data.key(config)) not in _last_read:
+    if (key := data_key(config)) not in _last_read:
         _last_read.clear()
-        _last_read[key] = Data.read(config, plugins)
+        _last_read[key] = read_data(config, plugins)
     return _last_read[key]

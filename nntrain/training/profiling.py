@@ -12,10 +12,10 @@ import numpy as np
 
 from nntrain.core.machine import single_threaded_blas
 from nntrain.engine.tape import kernels_only, run
-from nntrain.experiment import Experiment
 from nntrain.layers.base import Own, Part
 from nntrain.network.planning import plan_stack
 from nntrain.optimizers import clocks_for
+from nntrain.training.experiment import Experiment
 from nntrain.training.trainer import DivergedError, Trainer
 
 _SECONDS = 1.0

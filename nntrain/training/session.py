@@ -13,15 +13,15 @@ from typing import Any
 from nntrain.config import Document
 from nntrain.config.plugins import PluginCode
 from nntrain.core.errors import Interrupted, JobError
-from nntrain.experiment import Experiment
 from nntrain.model import Model, save
 from nntrain.runs.checkpoint import Checkpoint, Snapshot
-from nntrain.runs.folder import Record, Run
+from nntrain.runs.folder import EpochRecord, Run
 from nntrain.tasks.metrics import Metrics
 from nntrain.training.calibration import calibrated
+from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import Workers, local_threads
-from nntrain.training.members import Job, Stint, run_job, train_member
-from nntrain.training.trainer import Observer, Supervisor
+from nntrain.training.members import Job, JobResult, run_job, train_member
+from nntrain.training.observers import Observer, Supervisor
 
 CHECKPOINT_SECONDS = 2.0
 _REMOTE_SECONDS = 10.0
@@ -32,7 +32,7 @@ TRAINING_PER_SAVING = 100
 class Outcome:
     model: Model
     run: Run | None
-    history: list[Record]
+    history: list[EpochRecord]
     best_epochs: list[int | None]
     seconds: float
     validation: Metrics | None
@@ -81,7 +81,7 @@ class Session(Supervisor):
         positions = {fold: own.position for fold, own in sorted(checkpoint.members.items())}
         done = all(fold in positions and positions[fold].finished for fold in folds)
         if run is not None and self.failure is not None:
-            # The last snapshots are past saving; the earlier ones stay as they were.
+            # The latest snapshots hold diverged weights, so the checkpoint keeps the earlier ones.
             replace(Checkpoint.load(run.checkpoint), state="diverged").save(run.checkpoint)
         elif run is not None and not done:
             checkpoint.save(run.checkpoint)
@@ -100,7 +100,7 @@ class Session(Supervisor):
             kept = f"The best model so far{epoch} is kept in {run}." if members and run else ""
             raise JobError(f"{self.failure} {kept or 'No model was saved.'}")
         if not done:
-            plugins = " --plugin FILE.py" * bool(checkpoint.origin.plugins)
+            plugins = " --plugin FILE.py" if checkpoint.origin.plugins else ""
             command = f"nntrain train --resume {shlex.quote(str(run))}{plugins}"
             raise Interrupted(f"Stopped and saved. To go on: {command}" if run else "Stopped.")
         if run is not None:
@@ -114,7 +114,7 @@ class Session(Supervisor):
     def advanced(self, fold: int, epochs: float, rows: int) -> None:
         self.observer.advanced(fold, epochs, rows)
 
-    def epoch_ended(self, record: Record) -> None:
+    def epoch_ended(self, record: EpochRecord) -> None:
         with self._writing:
             if self.run is not None:
                 self.run.append_history(record)
@@ -147,7 +147,7 @@ class Session(Supervisor):
             try:
                 if not self.stopping:
                     start = self.checkpoint.members.get(fold)
-                    self._arrived(fold, *train_member(self.experiment, fold, threads, start, self))
+                    self._receive(fold, *train_member(self.experiment, fold, threads, start, self))
             except BaseException:
                 self.stopping = True
                 raise
@@ -161,7 +161,7 @@ class Session(Supervisor):
         experiment, members = self.experiment, self.checkpoint.members
         document = Document(experiment.config.model_dump(mode="json"))
         data = remote.workers.share(experiment.data)
-        running: dict[Future[Stint], int] = {}
+        running: dict[Future[JobResult], int] = {}
 
         def send(fold: int) -> None:
             starts = {fold: members[fold]} if fold in members else {}
@@ -179,22 +179,22 @@ class Session(Supervisor):
             send(fold)
         while running and not self.stopping:
             for future in wait(running, 0.2, FIRST_COMPLETED).done:
-                fold, stint = running.pop(future), future.result()
-                if fold not in stint.snapshots:
-                    raise JobError(f"A worker refused the job: {stint.failure}")
+                fold, result = running.pop(future), future.result()
+                if fold not in result.snapshots:
+                    raise JobError(f"A worker refused the job: {result.failure}")
                 known = len(members[fold].position.history) if fold in members else 0
-                snapshot = stint.snapshots[fold]
-                news = snapshot.position.history[known:]
-                for record in news:
+                snapshot = result.snapshots[fold]
+                records = snapshot.position.history[known:]
+                for record in records:
                     self.epoch_ended(record)
                 self.advanced(
-                    fold, known + len(news), len(news) * len(experiment.folds[fold].train)
+                    fold, known + len(records), len(records) * len(experiment.folds[fold].train)
                 )
-                self._arrived(fold, snapshot, stint.failure)
+                self._receive(fold, snapshot, result.failure)
                 if not snapshot.position.finished and not self.stopping:
                     send(fold)
 
-    def _arrived(self, fold: int, snapshot: Snapshot, failure: str | None) -> None:
+    def _receive(self, fold: int, snapshot: Snapshot, failure: str | None) -> None:
         with self._writing:
             self.checkpoint.members[fold] = snapshot
             if failure is not None:

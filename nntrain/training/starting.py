@@ -13,13 +13,13 @@ from nntrain.core.files import locked, write_text
 from nntrain.core.machine import available_cores
 from nntrain.core.notices import notices
 from nntrain.data.options import Source
-from nntrain.experiment import Experiment, prepare
 from nntrain.runs.checkpoint import Checkpoint, Origin, Snapshot
 from nntrain.runs.folder import Run
-from nntrain.training.audition import prepare_to_train
+from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import cluster
+from nntrain.training.observers import Observer
+from nntrain.training.preparation import prepare
 from nntrain.training.session import Outcome, Remote, Session
-from nntrain.training.trainer import Observer
 
 
 def start_run(
@@ -35,7 +35,7 @@ def start_run(
         Run(out).require_unused()
     threads = threads or available_cores()
     with _connected(scheduler, plugins) as remote:
-        experiment = prepare_to_train(document, plugins, threads)
+        experiment = prepare(document, plugins, pilots=True)
         if remote is not None and experiment.source is not None:
             raise InputError("--init-from cannot go with --scheduler. Leave one out.")
         run = None if not save else Run.numbered(document.name) if out is None else Run(out)
@@ -75,10 +75,8 @@ def resume_run(
     with locked(run.folder), _connected(scheduler, plugins) as remote:
         checkpoint = Checkpoint.load(run.checkpoint)
         origin = checkpoint.origin
-        document, plugins = (
-            Document.read(run.config),
-            select_plugins(plugins, origin.plugins, str(run)),
-        )
+        document = Document.read(run.config)
+        plugins = select_plugins(plugins, origin.plugins, str(run))
         began_with = Document(parse_yaml(origin.config, str(run)).values)
         if _settings(document, plugins) != _settings(began_with, plugins):
             raise InputError(
@@ -95,9 +93,11 @@ def resume_run(
 
 
 def _settings(document: Document, plugins: Plugins) -> dict[str, Any]:
-    """All but where files lie: they may move, as their fingerprints are checked."""
+    """The settings without their paths. Files may move, because their contents are checked."""
     config = document.validate(plugins, data_exists=False)
-    paths = {"train", "test", *["validation"] * isinstance(config.data.validation, Source)}
+    paths = {"train", "test"}
+    if isinstance(config.data.validation, Source):
+        paths.add("validation")
     return config.model_dump(mode="json", exclude={"data": paths, "training": {"init_from"}})
 
 

@@ -11,54 +11,29 @@ from nntrain.core.errors import JobError
 from nntrain.core.machine import single_threaded_blas
 from nntrain.core.tensorfile import prefixed, under
 from nntrain.core.types import Array
-from nntrain.data.dataset import Dataset
 from nntrain.data.splits import shuffled
 from nntrain.engine.kernels import aligned
 from nntrain.engine.tape import kernels_only, run
 from nntrain.engine.team import PRODUCTS_PER_VALUE, Team
-from nntrain.experiment import Experiment
-from nntrain.losses import mean_loss
 from nntrain.model.model import Member
 from nntrain.network.buffers import Batch
 from nntrain.optimizers import Optimizer, Slots, clocks_for
 from nntrain.runs.checkpoint import Position, Snapshot
-from nntrain.runs.folder import Record, Run
-from nntrain.tasks.metrics import HIGHER_IS_BETTER
+from nntrain.runs.folder import EpochRecord
 from nntrain.training.average import MovingAverage
+from nntrain.training.experiment import Experiment
+from nntrain.training.objective import Objective
+from nntrain.training.observers import Supervisor
 from nntrain.training.steps import Steps
+from nntrain.training.validation import Validator
 
 _POLL_SECONDS = 0.1
 _UNEVEN_BATCHES = 2
-"""Only an epoch's last ones can differ in size."""
+"""Only this many batches, at the end of an epoch, can differ in size."""
 _SETTLING_STEPS = 50
 """In epochs with fewer steps, running statistics lag the weights, and are measured afresh."""
 _SETTLING_BATCHES, _SETTLING_ROWS = 8, 512
-"""The least of each that it takes. Twice as many changed the validation loss by under 1%."""
-
-
-class Observer:
-    """Hears how training goes. Members may call it from several threads."""
-
-    def started(self, experiment: Experiment, run: Run | None, history: list[Record]) -> None:
-        pass
-
-    def advanced(self, fold: int, epochs: float, rows: int) -> None:
-        """Member `fold` has done `epochs` in all, and `rows` since its last report."""
-
-    def epoch_ended(self, record: Record) -> None:
-        pass
-
-
-class Supervisor(Observer):
-    """An observer that can also stop a trainer, or ask for its state."""
-
-    stopping = False
-
-    def wants_snapshot(self, fold: int) -> bool:
-        return False
-
-    def keep(self, fold: int, snapshot: Snapshot) -> None:
-        pass
+"""Measuring takes at least this many of each. Doubling them changed the loss by under 1%."""
 
 
 class DivergedError(JobError):
@@ -74,13 +49,10 @@ class Trainer:
         self.rows = experiment.folds[fold]
         # With folds each member has one thread, so the model is the same on any number of cores.
         self.member = experiment.member(fold, threads if len(experiment.folds) == 1 else 1)
-        self.model = experiment.model([self.member])
+        self.objective = Objective(experiment, self.member)
+        self.validator = Validator(experiment, self.objective)
         self.network, self.arena = self.member.network, self.member.network.arena
         self.bounds = batch_bounds(len(self.rows.train), self.options.batch_size)
-        self.class_weights = experiment.class_weights(self.rows.train)
-        self.mean_weight = 1.0
-        if (data := experiment.data.train).weights is not None:
-            self.mean_weight = float(self._weights(data, self.rows.train, 1.0).mean(dtype=float))
         self._steps: dict[int, Steps] = {}
         self._stretch = 1
 
@@ -145,12 +117,12 @@ class Trainer:
         return self._steps[size]
 
     def take(self, steps: Steps, rows: Array, clocks: Array) -> list[float]:
-        data = self.experiment.data.train
-        weights = self._weights(data, rows, self.mean_weight)
-        return steps.take(rows, self._targets(data.y[rows]), weights, clocks)
+        data, objective = self.experiment.data.train, self.objective
+        weights = objective.weights(data, rows, objective.mean_weight)
+        return steps.take(rows, objective.targets(data, rows), weights, clocks)
 
     def _train_epoch(self, supervisor: Supervisor) -> bool:
-        """False if it was stopped part of the way through."""
+        """Return False if the epoch was stopped part of the way through."""
         began = polled = perf_counter()
         began -= self.seconds
         config, data, epoch = self.experiment.config, self.experiment.data.train, len(self.history)
@@ -171,12 +143,12 @@ class Trainer:
                 if supervisor.wants_snapshot(self.fold):
                     supervisor.keep(self.fold, self.snapshot())
 
-        record: Record = {"epoch": epoch + 1}
+        record: EpochRecord = {"epoch": epoch + 1}
         if len(self.experiment.folds) > 1:
             record["member"] = self.fold
         record |= {"seconds": 0, "train_loss": self.loss_sum / len(order)}
         record["lr"] = config.optimizer.lr * float(factors[-1])
-        self._validate(record, order)
+        self._keep_if_best(record, order)
         record["seconds"] = perf_counter() - began
         self.history.append(record)
         self.step, self.loss_sum, self.seconds = 0, 0.0, 0.0
@@ -205,7 +177,7 @@ class Trainer:
         self._stretch = int(count * _POLL_SECONDS / max(perf_counter() - began, 1e-6))
         return stop
 
-    def _validate(self, record: Record, order: Array) -> None:
+    def _keep_if_best(self, record: EpochRecord, order: Array) -> None:
         """Score the weights that would be kept, and keep them if they are the best so far."""
         values = self.arena.values
         live = values.copy() if self.options.average else None
@@ -216,9 +188,12 @@ class Trainer:
                 self._measure_statistics(order)
             if not np.isfinite(values).all():
                 raise self._divergence("the weights stopped being finite")
-            if len(self.rows.validation):
-                record |= self._validation_scores()
-            if self.best_epoch is None or self._beats(record, self.history[self.best_epoch - 1]):
+            record |= self.validator.scores()
+            if not math.isfinite(loss := record.get("validation_loss", 0)):
+                raise self._divergence(f"the validation loss became {loss}")
+            if self.best_epoch is None or self.validator.is_better(
+                record, self.history[self.best_epoch - 1]
+            ):
                 self.best_epoch = record["epoch"]
                 self.best[...] = values
         finally:
@@ -234,46 +209,6 @@ class Trainer:
                 self.experiment.data.train.x, order[start:stop].astype(np.intp), batch.x, True
             )
             batch.forward()
-
-    def _validation_scores(self) -> Record:
-        data, rows = self.experiment.data.validation, self.rows.validation
-        outputs = self.member.outputs(data.x, rows)
-        loss = mean_loss(
-            self.experiment.head.loss,
-            outputs,
-            self._targets(data.y[rows]),
-            self._weights(data, rows),
-            np.empty_like(outputs),
-        )
-        if not math.isfinite(loss):
-            raise self._divergence(f"the validation loss became {loss}")
-        estimates = self.model.finish(self.model.scores(self.member, outputs))
-        metrics = self.model.metrics(data.y[rows], estimates) | {"loss": loss}
-        return {f"validation_{name}": value for name, value in metrics.items() if name != "rows"}
-
-    def _beats(self, record: Record, best: Record) -> bool:
-        def badness(line: Record) -> tuple[float, float]:
-            score = line[f"validation_{self.options.monitor}"] or 0
-            sign = -1 if self.options.monitor in HIGHER_IS_BETTER else 1
-            return sign * score, line["validation_loss"]
-
-        return not len(self.rows.validation) or badness(record) < badness(best)
-
-    def _targets(self, y: Array) -> Array:
-        """`y` as the loss takes it."""
-        if y.ndim == 2:
-            return np.asarray((y - self.member.offset) / self.member.scale, np.float32)
-        if self.experiment.head.loss.takes == "classes":
-            return y
-        (width,) = self.network.output_shape
-        return np.asarray(y[:, None] == (np.arange(width) if width > 1 else 1), np.float32)
-
-    def _weights(self, data: Dataset, rows: Array, mean: float | None = None) -> Array:
-        """Over `mean`, or over their own."""
-        weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
-        if self.class_weights is not None:
-            weights = weights * self.class_weights[data.y[rows]]
-        return np.asarray(weights / (mean or weights.mean()), np.float32)
 
     def _divergence(self, what: str, batch: Batch | None = None) -> DivergedError:
         where = f"epoch {len(self.history) + 1}"
@@ -308,7 +243,7 @@ def _update(optimizer: Optimizer, slots: Slots, average: MovingAverage, clock: A
 
 
 def batch_bounds(rows: int, size: int) -> list[tuple[int, int]]:
-    """A last batch of only a few rows would be noise, so it shares evenly with the one before."""
+    """A very small last batch would be noisy, so it is evened out with the one before."""
     edges = [*range(0, rows, size), rows]
     if len(edges) > 2 and edges[-1] - edges[-2] < size / 2:
         edges[-2] = (edges[-3] + edges[-1] + 1) // 2

@@ -16,14 +16,15 @@ from nntrain.config import Document
 from nntrain.config.plugins import Plugins, shipped
 from nntrain.core.errors import InputError, Interrupted, JobError, SettingError, import_extra
 from nntrain.core.files import locked, shown, write_text, writing_to
-from nntrain.experiment import Data, Experiment, prepare
 from nntrain.runs.checkpoint import Snapshot
+from nntrain.runs.data import data_key
 from nntrain.runs.folder import Run
 from nntrain.runs.study import Board, Study, board_of
 from nntrain.tasks.metrics import HIGHER_IS_BETTER
-from nntrain.training.audition import prepare_to_train
+from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import Workers
-from nntrain.training.members import Job, Stint, read_once, run_job
+from nntrain.training.members import Job, JobResult, read_once, run_job
+from nntrain.training.preparation import prepare
 from nntrain.training.starting import run_experiment
 from nntrain.tuning.space import Space, space_of, value_at
 
@@ -60,7 +61,7 @@ def tune(
 ) -> Board:
     """Search, or go on searching. Each trial has `threads`."""
     optuna = import_extra("optuna", "tune", "Tuning")
-    start = prepare_to_train(document, plugins, threads)
+    start = prepare(document, plugins, pilots=True)
     document = document.completed(start.recipe)
     with document.locating():
         if not len(start.folds[0].validation):
@@ -68,12 +69,12 @@ def tune(
                 "must hold rows, for trials to be judged on.", ("data", "validation")
             )
     space = space_of(document, start.config, plugins)
-    metric = start.config.training.monitor
+    metric: str = start.config.training.monitor
     if metric == "loss":  # Trials may vary the loss, so it cannot be what compares them.
-        metric = "rmse" if start.data.schema.target.classes is None else "log_loss"
+        metric = start.task.error_metric
     identity = json.dumps([start.config.model_dump(mode="json"), start.data.fingerprints()])
     with (
-        workers as team,
+        workers as pool,
         locked(study.folder),
         warnings.catch_warnings(action="ignore"),
         study.opened(
@@ -94,7 +95,7 @@ def tune(
             multivariate=True,
             constant_liar=True,
         )
-        search = _Search(document, plugins, start, space, metric, study, record, team, threads)
+        search = _Search(document, plugins, start, space, metric, study, record, pool, threads)
         try:
             search.run(budget, on_change)
         except KeyboardInterrupt:
@@ -121,18 +122,18 @@ class _Search:
         self.document, self.plugins, self.start, self.space = document, plugins, start, space
         self.metric, self.study, self.record = metric, study, record
         self.workers, self.threads = workers, threads
-        self.start_key = Data.key(document.validate(plugins))
+        self.start_key = data_key(document.validate(plugins))
         self.shared = {self.start_key: workers.share(start.data)}
         # The sampler learns from the starting config only if that lies within the space.
         own = {key: kind.parameter(value_at(start.config, key)) for key, kind in space.items()}
         self.start_parameters = {} if None in own.values() else own
-        self.running: dict[Future[Stint], _Trial] = {}
+        self.running: dict[Future[JobResult], _Trial] = {}
 
     def run(self, budget: Budget, on_change: Callable[[Board], None]) -> None:
         deadline = perf_counter() + budget.seconds
         begun = self._recover()
         while True:
-            # One job waits in line, so that no worker idles while results are recorded.
+            # One extra job is queued, so that no worker idles while results are recorded.
             while len(self.running) <= self.workers.count() and begun < budget.trials:
                 if begun and perf_counter() > deadline:
                     break
@@ -142,10 +143,10 @@ class _Search:
             if not self.running:
                 return
             for future in wait(self.running, return_when=FIRST_COMPLETED).done:
-                self._hear(self.running.pop(future), future.result())
+                self._receive(self.running.pop(future), future.result())
 
     def _recover(self) -> int:
-        """Put back in line the trials that a kill cut short. Returns how many have ended."""
+        """Queue again the trials that a kill cut short. Returns how many have ended."""
         import optuna
 
         draft = self.study.folder / ".best"
@@ -175,7 +176,7 @@ class _Search:
         )
         try:
             config = document.validate(self.plugins)
-            if (key := Data.key(config)) not in self.shared:
+            if (key := data_key(config)) not in self.shared:
                 self.shared[key] = self.workers.share(read_once(config, self.plugins))
         except InputError as error:
             self._end(handle, "FAIL", str(error))
@@ -188,12 +189,12 @@ class _Search:
         )
         self.running[self.workers.executor.submit(run_job, job, trial.data)] = trial
 
-    def _hear(self, trial: _Trial, stint: Stint) -> None:
-        handle, seconds = trial.handle, trial.seconds + stint.seconds
-        if stint.failure is not None:
-            self._end(handle, "FAIL", stint.failure)
+    def _receive(self, trial: _Trial, result: JobResult) -> None:
+        handle, seconds = trial.handle, trial.seconds + result.seconds
+        if result.failure is not None:
+            self._end(handle, "FAIL", result.failure)
             return
-        positions = [snapshot.position for snapshot in stint.snapshots.values()]
+        positions = [snapshot.position for snapshot in result.snapshots.values()]
         scores = [
             own.history[(own.best_epoch or 1) - 1].get(f"validation_{self.metric}")
             for own in positions
@@ -202,23 +203,18 @@ class _Search:
             self._end(handle, "FAIL", f"Its validation rows leave {self.metric} undefined.")
             return
         handle.report(fmean(filter(lambda score: score is not None, scores)), trial.stage)  # type: ignore[arg-type]
-        if stint.validation is None:
+        if result.validation is None:
             if handle.user_attrs.get("start") or not handle.should_prune():
-                self._send(replace(trial, stage=trial.stage + 1, seconds=seconds), stint.snapshots)
+                self._send(replace(trial, stage=trial.stage + 1, seconds=seconds), result.snapshots)
             else:
                 self._end(handle, "PRUNED", "", seconds=seconds)
             return
-        score, board = stint.validation[self.metric] or 0.0, board_of(self.record)
+        score, board = result.validation[self.metric] or 0.0, board_of(self.record)
         sign = 1 if board.lower_wins else -1
         if all(sign * score < sign * (other.score or 0) for other in board.ranked()[:1]):
-            self._save_best(trial.document, stint.snapshots)
-        self._end(
-            handle,
-            "COMPLETE",
-            "the starting config" * bool(handle.user_attrs.get("start")),
-            score,
-            seconds,
-        )
+            self._save_best(trial.document, result.snapshots)
+        remark = "the starting config" if handle.user_attrs.get("start") else ""
+        self._end(handle, "COMPLETE", remark, score, seconds)
 
     def _end(
         self, handle: Any, state: str, remark: str, score: float | None = None, seconds: float = 0
@@ -230,7 +226,7 @@ class _Search:
 
     def _save_best(self, document: Document, snapshots: Mapping[int, Snapshot]) -> None:
         config = document.validate(self.plugins)
-        same = Data.key(config) == self.start_key
+        same = data_key(config) == self.start_key
         experiment = prepare(
             document, self.plugins, self.start.data if same else read_once(config, self.plugins)
         )

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from nntrain import InputError
-from nntrain.data.labels import infer_task
+from nntrain.tasks.inference import infer_task
 from support import PENGUINS, experiment_of, fit, read, write, write_rows
 
 
@@ -43,11 +43,11 @@ def test_gaps_in_the_target(caplog):
     assert (schema.target.classes, len(data)) == (("Mild", "None"), 3)
     assert "left out 1 row without a target" in caplog.text
     assert len(labelled("0", "NA", "1", "?")[1]) == 2
-    for doubtful in ("NA", "?"):
+    for ambiguous in ("NA", "?"):
         with pytest.raises(InputError, match=r"t.csv:3: .*class or a gap.*data.missing"):
-            labelled("EU", doubtful, "US")
-        assert labelled("EU", doubtful, "US", missing=[])[0].target.width == 3
-        assert labelled("EU", doubtful, "US", missing=[doubtful])[0].target.width == 2
+            labelled("EU", ambiguous, "US")
+        assert labelled("EU", ambiguous, "US", missing=[])[0].target.width == 3
+        assert labelled("EU", ambiguous, "US", missing=[ambiguous])[0].target.width == 2
 
 
 def test_na_is_a_value_among_words_and_a_gap_among_numbers():

@@ -6,12 +6,16 @@ from hypothesis import strategies as st
 from nntrain import InputError
 from nntrain.data.dataset import Dataset
 from nntrain.data.splits import split_rows
+from nntrain.tasks import Classification
 
+TASK = Classification(name="y", classes=tuple("abcd"), width=4)
 SORTED = np.repeat([0, 1, 2, 3], [150, 47, 2, 1])
 
 
 def split(method, folds=1, seed=0, key=None):
-    return split_rows(Dataset(np.zeros((200, 1)), SORTED, split_key=key), method, 0.2, folds, seed)
+    return split_rows(
+        Dataset(np.zeros((200, 1)), SORTED, split_key=key), TASK, method, 0.2, folds, seed
+    )
 
 
 @given(st.integers(0, 99))

@@ -258,7 +258,7 @@ def test_a_stray_quote_cannot_swallow_rows():
 
 def test_a_long_file_keeps_every_row_across_an_irregular_one(monkeypatch, caplog):
     monkeypatch.setattr("nntrain.data.formats.tables.delimited._BLOCK_BYTES", 2000)
-    monkeypatch.setattr("nntrain.data.reading.tables.training._SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("nntrain.data.reading.tables.sampling._SAMPLE_ROWS", 1000)
     lines = [f"{n / 2},{'ab'[n > 2500]},{n % 2}" for n in range(3000)]
     lines[2000:2000], lines[700:700] = ["  ", ",,"], [",,"]
     _, data = read(write("t.csv", "\n".join(["a,b,y", *lines])))

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from nntrain import JobError
+from nntrain.training.observers import Supervisor
 from nntrain.training.profiling import profile_step
-from nntrain.training.trainer import Supervisor, Trainer
+from nntrain.training.trainer import Trainer
 from support import blobs, experiment_of
 
 WIDE = [{"type": "dense", "units": 300}, "batch_norm", "relu", "dropout"] * 2 + ["dense"]

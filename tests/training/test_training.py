@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score, log_loss
 import nntrain
 from nntrain import JobError
 from nntrain.runs.folder import Run
-from nntrain.training.calibration import best_threshold, fit_temperature
+from nntrain.tasks.calibration import best_threshold, fit_temperature
 from nntrain.training.trainer import batch_bounds
 from support import PENGUINS, blobs, experiment_of, fit, weights_of
 

@@ -20,8 +20,8 @@ def gradcheck(
     """Check backward passes against finite differences."""
     from nntrain.cli.scores import describe_checks
     from nntrain.cli.terminal import show, show_json
-    from nntrain.experiment import prepare
     from nntrain.gradcheck import check_everything, check_stack
+    from nntrain.training.preparation import prepare
 
     plugins = plugins_from(plugin)
     if config is None:
@@ -46,9 +46,9 @@ def summary(
     """Validate, then show each layer's shape, parameters and memory."""
     from nntrain.cli.terminal import show, show_json
     from nntrain.cli.views import describe_stack
-    from nntrain.experiment import prepare
     from nntrain.network.planning import scoring_rows
     from nntrain.network.summary import stack_summary
+    from nntrain.training.preparation import prepare
 
     if source.suffix.lower() in (".yaml", ".yml"):
         experiment = prepare(document_from(source, settings), plugins_from(plugin))
@@ -108,7 +108,7 @@ def profile(
     from nntrain.cli.terminal import show, show_json
     from nntrain.cli.views import describe_profile
     from nntrain.core.machine import available_cores
-    from nntrain.experiment import prepare
+    from nntrain.training.preparation import prepare
     from nntrain.training.profiling import profile_step
 
     experiment = prepare(document_from(source, settings), plugins_from(plugin))

@@ -85,16 +85,15 @@ def init(
     """Look at the data, and write a short config that trains well."""
     from nntrain.cli.progress import introduce
     from nntrain.core.files import shown, write_text
-    from nntrain.core.machine import available_cores
-    from nntrain.training.audition import prepare_to_train
     from nntrain.training.drafting import draft_config
+    from nntrain.training.preparation import prepare
 
     if out is not None and (out.exists() or out.suffix.lower() not in (".yaml", ".yml")):
         raise InputError(
             f"{shown(out)}: must be a new file that ends in .yaml. Choose another --out."
         )
     document = document_from(data, settings, target, ignore)
-    experiment = prepare_to_train(document, plugins_from(plugin), available_cores())
+    experiment = prepare(document, plugins_from(plugin), pilots=True)
     introduce(experiment)
     if out is None:
         print(draft_config(experiment, Path()), end="")
@@ -144,9 +143,9 @@ def tune(
     budget = tuning.Budget(trials, math.inf if minutes is None else 60 * minutes)
     workers = workers or max(1, available_cores() // (threads or 1))
     threads = threads or (1 if scheduler else max(1, available_cores() // workers))
-    team = jobs.cluster(scheduler) if scheduler else jobs.local_processes(workers)
+    pool = jobs.cluster(scheduler) if scheduler else jobs.local_processes(workers)
     with watching_study() as on_change:
-        board = tuning.tune(document, plugins, study, budget, team, threads, on_change)
+        board = tuning.tune(document, plugins, study, budget, pool, threads, on_change)
     config, run = shown(study.best_config), str(study.best_run)
     if json:
         found = {

@@ -57,16 +57,15 @@ def evaluate(
             "data": result.subject,
             **result.metrics,
             "baseline": result.baseline,
+            **model.task.details(result.results),
         }
-        if model.classes is not None:
-            report |= {"classes": result.class_names(), "confusion": result.confusion().tolist()}
         if ranking is not None:
             report["importance"] = [entry._asdict() for entry in ranking]
         show_json(report)
         return
     show(*describe_evaluation(result, shown(run)))
     if ranking is not None:
-        show("", describe_importance(ranking, model.classes is not None))
+        show("", describe_importance(ranking, model.task.error_metric))
 
 
 def predict(
@@ -85,7 +84,8 @@ def predict(
 ) -> None:
     """Write a prediction for each row, in order."""
     from nntrain.core.files import refuse_overwriting, shown
-    from nntrain.evaluation.predictions import predictions, save_predictions, write_csv
+    from nntrain.evaluation.predictions import predictions
+    from nntrain.evaluation.writers import save_predictions, write_csv
 
     model = nntrain.load(run, plugins_from(plugin), threads)
     batches = predictions(model, data, keep or (), reading_from(settings))

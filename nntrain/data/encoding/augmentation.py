@@ -4,7 +4,7 @@ import numpy as np
 
 from nntrain.core.options import Options, option
 from nntrain.core.types import Array, Shape
-from nntrain.engine.kernels import kernel
+from nntrain.engine.inputs import augment
 
 
 class Augmentation(Options):
@@ -17,35 +17,29 @@ class Augmentation(Options):
     def is_active(self) -> bool:
         return bool(self.flip or self.shift or self.cutout)
 
+    def apply_plainly(self, batch: Array, shape: Shape, rng: "np.random.Generator") -> None:
+        """Change `batch` in place. `shape` is one image's height, width and any channels."""
+        height, width = shape[:2]
+        images = batch.reshape(len(batch), height, width, -1)
+        flips, downs, rights, tops, lefts = rng.random((len(batch), 5)).T[:, :, None]
+        rows, columns = np.arange(height), np.arange(width)
+
+        # For each image, find the row and the column that each pixel is copied from.
+        down = (downs * (2 * self.shift + 1)).astype(int) - self.shift
+        right = (rights * (2 * self.shift + 1)).astype(int) - self.shift
+        mirrored = np.where(self.flip & (flips < 0.5), columns[::-1], columns)
+        from_rows = np.clip(rows - down, 0, height - 1)
+        from_columns = np.clip(mirrored - right, 0, width - 1)
+        each = np.arange(len(batch))[:, None, None]
+        images[...] = images[each, from_rows[:, :, None], from_columns[:, None, :]]
+
+        top = (tops * height).astype(int) - self.cutout // 2
+        left = (lefts * width).astype(int) - self.cutout // 2
+        cut_rows = (top <= rows) & (rows < top + self.cutout)
+        cut_columns = (left <= columns) & (columns < left + self.cutout)
+        images[cut_rows[:, :, None] & cut_columns[:, None, :]] = 0
+
     def apply(self, batch: Array, shape: Shape, rng: "np.random.Generator") -> None:
-        """`shape` is one image's: height, width and, if there are several, channels."""
+        """Do what `apply_plainly` does, with a kernel."""
         images = batch.reshape(len(batch), shape[0], shape[1], -1)
-        _augment(images, rng.random((len(batch), 5)), self.flip, self.shift, self.cutout)
-
-
-@kernel
-def _augment(images: Array, draws: Array, flip: bool, shift: int, cutout: int) -> None:
-    _, height, width, channels = images.shape
-    original = np.empty(height * width * channels, images.dtype)
-    offsets = np.empty(width * channels, np.uint64)
-    for n in range(len(images)):
-        mirrored = flip and draws[n, 0] < 0.5
-        down = int(draws[n, 1] * (2 * shift + 1)) - shift
-        right = int(draws[n, 2] * (2 * shift + 1)) - shift
-        for j in range(width):
-            column = min(max((width - 1 - j if mirrored else j) - right, 0), width - 1)
-            for c in range(channels):
-                offsets[j * channels + c] = column * channels + c
-        flat = images[n].ravel()
-        for k in range(len(flat)):
-            original[k] = flat[k]
-        for i in range(height):
-            at = np.uint64(min(max(i - down, 0), height - 1) * len(offsets))
-            to = np.uint64(i * len(offsets))
-            for k in range(np.uint64(len(offsets))):
-                flat[to + k] = original[at + offsets[k]]
-        top = int(draws[n, 3] * height) - cutout // 2
-        left = int(draws[n, 4] * width) - cutout // 2
-        for i in range(max(top, 0), min(top + cutout, height)):
-            for k in range(max(left, 0) * channels, min(left + cutout, width) * channels):
-                flat[i * len(offsets) + k] = 0
+        augment(images, rng.random((len(batch), 5)), self.flip, self.shift, self.cutout)

@@ -2,36 +2,57 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from nntrain.core.types import Array, Shape
-from nntrain.data.dataset import Dataset
-from nntrain.data.encoding.base import Encoder, thinned
+from nntrain.data.dataset import Dataset, subsample
+from nntrain.data.encoding.base import Encoder, draw_around
 from nntrain.data.encoding.ramps import fit_ramps
-from nntrain.data.encoding.target_means import (
-    INNER_FOLDS,
-    exact_values_matter,
-    target_columns,
-    target_means,
-)
+from nntrain.data.encoding.target_means import INNER_FOLDS, target_means
 from nntrain.data.options import DataOptions
-from nntrain.data.reading.tables.schema import Column
-from nntrain.engine.kernels import kernel
+from nntrain.engine.inputs import fill_lookups, fill_ramps
 from nntrain.engine.tape import kernels_only
+from nntrain.layers.base import Graph
+from nntrain.tasks import Task
 
 _FITTING_ROWS = 50_000
 _COUNTED_ROWS = 1_000_000
-_NUMBER_LEVELS = 4096
+
+
+class Lookup(NamedTuple):
+    """How a column's exact values are encoded."""
+
+    levels: Array
+    """The values, sorted."""
+    codes: Array
+    """Each training row's position in `levels`, or -1."""
+    slots: Array
+    """For each level, which of the column's one-hot inputs it sets, or -1."""
+    has_means: bool
+
+
+class Encodable(Protocol):
+    """What the encoder asks of each column."""
+
+    def periods(self, values: Array) -> list[float]:
+        """The period of each signal that the column gives, with 0 for the value itself."""
+
+    def lookup(
+        self, values: Array, rows: Array, targets: Array, options: DataOptions
+    ) -> Lookup | None:
+        """The encoding of the exact values in `values[rows]`, if they get one."""
 
 
 @dataclass(frozen=True)
 class ColumnEncoder(Encoder):
-    """The inputs are all ramps, then one-hot inputs and target means, looked up by value.
+    """The network's inputs are all the ramps, followed by one-hot inputs and target means.
 
-    A signal is z = (v - center) scale, where v is a column's value or, for a date's cycles, its
-    remainder by a period. A ramp is clip((z - start) slope, low, high), or `gap` if v is missing.
-    That one formula gives a scaled number, a bin of a piecewise-linear encoding, or a gap's flag.
+    A signal is z = (v - center) * scale, where v is a column's value or, for a date's cycles, its
+    remainder by a period. A ramp is clip((z - start) * slope, low, high), or `gap` if v is missing.
+    That one formula gives a scaled number, one bin of a piecewise-linear encoding, or an indicator
+    of missing values.
     """
 
     kind = "columns"
@@ -55,38 +76,29 @@ class ColumnEncoder(Encoder):
 
     @staticmethod
     def fit(
-        columns: Sequence[Column], data: Dataset, rows: Array, options: DataOptions
+        columns: Sequence[Encodable], data: Dataset, rows: Array, task: Task, options: DataOptions
     ) -> "ColumnEncoder":
-        signals, scaling, ramps = fit_ramps(columns, data.x[thinned(rows, _FITTING_ROWS)], options)
+        sample = data.x[subsample(rows, _FITTING_ROWS)]
+        periods = [column.periods(sample[:, index]) for index, column in enumerate(columns)]
+        signals, scaling, ramps = fit_ramps(periods, sample, options)
         width = ramps.shape[1]
-        rows = thinned(rows, _COUNTED_ROWS)
-        targets = target_columns(data.y[rows])
+        rows = subsample(rows, _COUNTED_ROWS)
+        targets = task.mean_columns(data.y[rows])
         lookups: list[tuple[int, ...]] = []
         levels, slots = [np.empty(0, np.float32)], [np.empty(0, np.int64)]
         means = [np.empty((INNER_FOLDS + 1, 0, targets.shape[1] + 1), np.float32)]
         for index, column in enumerate(columns):
-            is_category = column.kind == "category"
-            if not is_category and not (options.number_means and column.kind == "number"):
+            lookup = column.lookup(data.x[:, index], rows, targets, options)
+            if lookup is None:
                 continue
-            values = data.x[rows, index].astype(np.float32)
-            values[(values < 0) & is_category] = np.nan
-            own, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-            if not is_category:
-                if len(own) <= options.bins + 1 or counts.max() == 1:
-                    continue  # The bins tell its values apart already, or none repeats.
-                own = own[np.sort(np.argsort(-counts, kind="stable")[:_NUMBER_LEVELS])]
-            codes = _codes(values, own)
-            if not is_category and not exact_values_matter(codes, rows, targets, options.bins):
-                continue
-            slot = width + _one_hot_slots(counts, options) if is_category else np.full(len(own), -1)
-            width = max(width, int(slot.max(initial=-1)) + 1)
-            has_means = len(own) > options.one_hot or not is_category
-            entry = index, sum(map(len, levels)), len(own), sum(part.shape[1] for part in means)
-            lookups.append((*entry, width if has_means else -1))
-            levels.append(own)
-            slots.append(slot)
-            if has_means:
-                means.append(target_means(codes, rows, targets, len(own)))
+            size = len(lookup.levels)
+            first, first_mean = sum(map(len, levels)), sum(part.shape[1] for part in means)
+            levels.append(lookup.levels)
+            slots.append(np.where(lookup.slots < 0, -1, width + lookup.slots))
+            width += int(lookup.slots.max(initial=-1)) + 1
+            lookups.append((index, first, size, first_mean, width if lookup.has_means else -1))
+            if lookup.has_means:
+                means.append(target_means(lookup.codes, rows, targets, size))
                 width += means[-1].shape[2]
         return ColumnEncoder(
             signals,
@@ -103,19 +115,38 @@ class ColumnEncoder(Encoder):
     def shape(self) -> Shape:
         return (int(self.width[0]),)
 
+    def fill_plainly(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+        x = x[rows]
+        out[...] = 0
+
+        period, center, scale = self.scaling.T
+        values = x[:, self.signals[:, 0]]
+        values = values - np.floor(values / np.where(period, period, 1)) * period
+        z = ((values - center) * scale).astype(np.float32)[:, self._signal_of_each_ramp()]
+        start, slope, low, high, gap = self.ramps
+        out[:, : len(start)] = np.where(np.isnan(z), gap, np.clip((z - start) * slope, low, high))
+
+        folds = rows % INNER_FOLDS if fitted_rows else np.full(len(rows), INNER_FOLDS)
+        for column, first, size, first_mean, at in self._filled_lookups():
+            codes = codes_in(self.levels[first : first + size], x[:, column].astype(np.float32))
+            found = np.flatnonzero(codes >= 0)
+            slots = self.slots[first + codes[found]]
+            out[found[slots >= 0], slots[slots >= 0]] = 1
+            if at >= 0:
+                means = self.means[folds[found], first_mean + codes[found]]
+                out[found, at : at + means.shape[1]] = means
+
     @kernels_only
     def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
-        _fill_ramps(x, rows, self.signals, self.scaling, self.ramps, out)
+        fill_ramps(x, rows, self.signals, self.scaling, self.ramps, out)
         if len(self.lookups):
-            _fill_lookups(
+            fill_lookups(
                 x, rows, self.lookups, self.levels, self.slots, self.means, fitted_rows, out
             )
 
     def fits(self, sample: Shape) -> bool:
-        (sources, ends), (columns, firsts, values, first_means, at) = (
-            self.signals.T,
-            self.lookups.T,
-        )
+        sources, ends = self.signals.T
+        columns, firsts, values, first_means, at = self.lookups.T
         (width,), (_, mean_rows, statistics) = self.shape, self.means.shape
         indices = (self.signals, self.lookups, self.slots)
         return bool(
@@ -132,70 +163,58 @@ class ColumnEncoder(Encoder):
             and np.all(((first_means + values <= mean_rows) & (at + statistics <= width))[at >= 0])
         )
 
+    def export(self, x: str, onnx: Graph) -> str:
+        x = onnx.Cast(x, to=np.float64)
+        pieces = [self._export_ramps(x, onnx)] if len(self.signals) else []
+        for column, first, size, first_mean, at in self._filled_lookups():
+            # An unknown value gets -1, which picks the entry that is appended to each table.
+            found = onnx.LabelEncoder(
+                onnx.Cast(onnx.Gather(x, column, axis=1), to=np.float32),
+                domain="ai.onnx.ml",
+                keys_floats=self.levels[first : first + size].tolist(),
+                values_int64s=range(size),
+                default_int64=-1,
+            )
+            if (slots := np.append(self.slots[first : first + size], -1)).max() >= 0:
+                slot = onnx.Gather(slots[:, None], found)
+                pieces.append(onnx.Cast(onnx.Equal(slot, np.unique(slots)[1:]), to=np.float32))
+            if at >= 0:
+                means = self.means[-1, first_mean : first_mean + size]
+                pieces.append(onnx.Gather(np.vstack([means, np.zeros_like(means[0])]), found))
+        return onnx.Concat(*pieces, axis=1)
 
-def _codes(values: Array, levels: Array) -> Array:
+    def draw(self, count: int, sample: Shape, rng: "np.random.Generator") -> Array:
+        center, scale = np.zeros(sample), np.ones(sample)
+        plain = self.scaling[:, 0] == 0
+        columns = self.signals[plain, 0]
+        center[columns], scale[columns] = self.scaling[plain, 1:].T
+        x = draw_around(center, scale, count, rng)
+        for column, first, size, *_ in self._filled_lookups():
+            x[::2, column] = rng.choice(self.levels[first : first + size], len(x[::2]))
+        return x
+
+    def _export_ramps(self, x: str, onnx: Graph) -> str:
+        period, center, scale = self.scaling.T
+        values = onnx.Gather(x, self.signals[:, 0], axis=1)
+        if period.any():
+            turns = onnx.Floor(onnx.Div(values, np.where(period, period, 1)))
+            values = onnx.Sub(values, onnx.Mul(turns, period))
+        z = onnx.Cast(onnx.Mul(onnx.Sub(values, center), scale), to=np.float32)
+        z = onnx.Gather(z, self._signal_of_each_ramp(), axis=1)
+        start, slope, low, high, gap = self.ramps
+        clipped = onnx.Min(onnx.Max(onnx.Mul(onnx.Sub(z, start), slope), low), high)
+        return onnx.Where(onnx.IsNaN(z), gap, clipped)
+
+    def _signal_of_each_ramp(self) -> Array:
+        ends = self.signals[:, 1]
+        return np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+
+    def _filled_lookups(self) -> list[list[int]]:
+        """The entries of `lookups` that have any levels."""
+        return list(self.lookups[self.lookups[:, 2] > 0].tolist())
+
+
+def codes_in(levels: Array, values: Array) -> Array:
+    """Each value's position in the sorted `levels`, or -1 if it is not there."""
     codes = np.searchsorted(levels, values)
     return np.where(np.append(levels, np.nan)[codes] == values, codes, -1)
-
-
-def _one_hot_slots(counts: Array, options: DataOptions) -> Array:
-    """The commonest values get an input each, and the rest share one."""
-    common = np.argsort(-counts, kind="stable")[: options.one_hot]
-    common = np.sort(common[counts[common] >= options.min_count])
-    slots = np.full(len(counts), len(common))
-    slots[common] = np.arange(len(common))
-    return slots
-
-
-@kernel
-def _fill_ramps(
-    x: Array, rows: Array, signals: Array, scaling: Array, ramps: Array, out: Array
-) -> None:
-    start, slope, low, high, gap = ramps[0], ramps[1], ramps[2], ramps[3], ramps[4]
-    for position in range(len(rows)):
-        source, result = x[rows[position]], out[position]
-        first = np.uint64(0)
-        for signal in range(len(signals)):
-            value, period = source[signals[signal, 0]], scaling[signal, 0]
-            if period:
-                value -= np.floor(value / period) * period
-            z = np.float32((value - scaling[signal, 1]) * scaling[signal, 2])
-            end = np.uint64(signals[signal, 1])
-            if z == z:
-                for i in range(first, end):
-                    result[i] = min(max((z - start[i]) * slope[i], low[i]), high[i])
-            else:
-                for i in range(first, end):
-                    result[i] = gap[i]
-            first = end
-        for i in range(first, np.uint64(len(result))):
-            result[i] = 0
-
-
-@kernel
-def _fill_lookups(
-    x: Array,
-    rows: Array,
-    lookups: Array,
-    levels: Array,
-    slots: Array,
-    means: Array,
-    fitted: bool,
-    out: Array,
-) -> None:
-    for lookup in range(len(lookups)):
-        column, first, size, first_mean, at = lookups[lookup]
-        for position in range(len(rows) if size else 0):
-            value = np.float32(x[rows[position], column])
-            found, span = first, size
-            while span > 1:  # A binary search, with no branch for the processor to guess wrong.
-                half = span // 2
-                found += half * (levels[found + half] <= value)
-                span -= half
-            if levels[found] != value:
-                continue
-            if slots[found] >= 0:
-                out[position, slots[found]] = 1
-            fold = rows[position] % (len(means) - 1) if fitted else len(means) - 1
-            for statistic in range(means.shape[2] if at >= 0 else 0):
-                out[position, at + statistic] = means[fold, first_mean + found - first, statistic]

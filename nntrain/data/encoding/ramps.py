@@ -7,29 +7,26 @@ from itertools import pairwise
 import numpy as np
 
 from nntrain.core.types import Array
-from nntrain.data.encoding.base import center_and_scale
 from nntrain.data.options import DataOptions
-from nntrain.data.reading.tables.schema import Column
+from nntrain.tasks.scaling import center_and_scale
 
-_DAY = 86_400.0
-_CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)
 _FAR = 1e6
 _BINS_HEIGHT = 1.5
 _GAP_FLAG = (0, 0, 0, 0, 1)
 
 
 def fit_ramps(
-    columns: Sequence[Column], sample: Array, options: DataOptions
+    periods: Sequence[Sequence[float]], sample: Array, options: DataOptions
 ) -> tuple[Array, Array, Array]:
-    """The encoder's signals, scaling and ramps."""
-    numbers = [index for index, column in enumerate(columns) if column.kind != "category"]
+    """The encoder's signals, scaling and ramps. `periods` lists each column's signals."""
+    numbers = [index for index, own in enumerate(periods) if own]
     shared = None
     if options.numbers == "shared" and numbers:
         shared = center_and_scale(sample[:, numbers].reshape(-1, 1))
     signals, scaling, ramps = [], [], []
     for index in numbers:
         values = sample[:, index].copy()
-        for period in (0.0, *(_cycles_in(values) if columns[index].kind == "date" else ())):
+        for period in periods[index]:
             signal, method = (values % period, "bins") if period else (values, options.numbers)
             center, scale, new = _signal_ramps(signal, method, options.bins, shared)
             ramps += new
@@ -42,13 +39,6 @@ def fit_ramps(
         np.array(scaling, np.float64).reshape(-1, 3),
         np.array(ramps, np.float32).reshape(-1, 5).T.copy(),
     )
-
-
-def _cycles_in(seconds: Array) -> list[float]:
-    """The day, week and year, where the dates both move within one and span more than one."""
-    seconds = seconds[~np.isnan(seconds)]
-    span = np.ptp(seconds) if len(seconds) else 0
-    return [period for period in _CYCLES if span > period and np.ptp(seconds % period) > 0]
 
 
 def _signal_ramps(
@@ -80,7 +70,7 @@ def _signal_ramps(
 
 
 def _even_edges(levels: Array, counts: Array, bins: int) -> Array:
-    """Quantiles in which no value counts for more than a bin, so that many zeros waste none."""
+    """Quantiles with each value's weight capped at one bin, so that a common value wastes none."""
     weights = counts.astype(float)
     for _ in range(8):
         weights = np.minimum(weights, weights.sum() / bins)

@@ -1,23 +1,12 @@
-"""What each value of a column says about the target, without any row seeing its own."""
+"""Target encoding, cross-fitted so that no row's input is made from its own target."""
 
 import numpy as np
 
 from nntrain.core.types import Array
-from nntrain.data.encoding.base import center_and_scale
 
 INNER_FOLDS = 5
-_MEAN_CLASSES = 8
 _PRIOR_ROWS = 5
-_SURENESS = 3  # In standard errors.
-
-
-def target_columns(y: Array) -> Array:
-    """The target as standardised numbers: itself, or flags for the commonest classes."""
-    if y.ndim == 1:
-        commonest = np.argsort(-np.bincount(y), kind="stable")
-        y = y[:, None] == commonest[: min(max(len(commonest) - 1, 1), _MEAN_CLASSES)]
-    center, scale = center_and_scale(y.astype(np.float32))
-    return np.asarray((y - center) * scale, np.float32)
+_SIGNIFICANCE = 3  # In standard errors.
 
 
 def target_means(codes: Array, rows: Array, targets: Array, values: int) -> Array:
@@ -49,4 +38,4 @@ def exact_values_matter(codes: Array, rows: Array, targets: Array, bins: int) ->
     rest = targets - local[neighbourhood]
     guess = target_means(codes, rows, rest, len(counts))[rows % INNER_FOLDS, codes, :-1]
     agreement = np.vecdot(guess, rest)
-    return bool(agreement.sum() > _SURENESS * np.linalg.norm(agreement))
+    return bool(agreement.sum() > _SIGNIFICANCE * np.linalg.norm(agreement))

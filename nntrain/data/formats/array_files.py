@@ -1,4 +1,4 @@
-"""Reading .npy, .npz and IDX files. A header is never trusted with an allocation."""
+"""Reading .npy, .npz and IDX files. Sizes in a header are checked before allocating."""
 
 import io
 import math
@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -27,6 +27,13 @@ _BLOCK = 1 << 20
 def is_array_file(path: Path) -> bool:
     name = path.name.lower().removesuffix(".gz")
     return name.endswith((".npz", ".npy", ".idx", "ubyte"))
+
+
+def load_array(given: Any, name: str) -> Array:
+    """`given` is a path or an array. `name` says which array to take from a .npz file."""
+    if isinstance(given, Path):
+        return read_npz(given, name) if given.suffix.lower() == ".npz" else read_array(given)
+    return np.asarray(given)
 
 
 def read_npz(path: Path, name: str) -> Array:

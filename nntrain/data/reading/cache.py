@@ -21,9 +21,10 @@ from nntrain.core.files import locked, write_text
 from nntrain.core.notices import notices
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import spell_bytes
-from nntrain.data.dataset import Dataset, Schema
+from nntrain.data.dataset import Dataset
 from nntrain.data.formats.images.folders import find_images
 from nntrain.data.options import DataOptions
+from nntrain.data.reading.schema import Schema
 
 _ARRAYS = ("x", "y", "weights", "split_key")
 

@@ -1,33 +1,51 @@
-"""Images as a model's data. They are stretched to one size, and stay uint8."""
+"""Data that comes as a folder of images, with one subfolder for each class."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from nntrain.core.errors import InputError, SettingError
 from nntrain.core.files import shown
-from nntrain.core.types import Shape
-from nntrain.data.dataset import Dataset, Schema
+from nntrain.core.types import Array, Shape
+from nntrain.data.dataset import Dataset
+from nntrain.data.encoding.base import Encoder
 from nntrain.data.formats.array_files import is_array_file
 from nntrain.data.formats.images.folders import as_text, find_images, find_labelled, split_folders
-from nntrain.data.labels import class_target
+from nntrain.data.inputs import ImageInput
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.arrays import ArraySchema, refuse_table_settings
 from nntrain.data.reading.cache import Allocator
+from nntrain.data.reading.schema import Schema
+from nntrain.tasks import TASKS, Classification
 
-_LARGEST_SIDE = 64
-_SURVEYED = 200
 _CHUNK_VALUES = 1 << 23
 
 
 class ImageSchema(Schema):
     kind: Literal["images"] = "images"
     shape: Shape
-    dtype: ClassVar[str] = "uint8"
+
+    @cached_property
+    def inputs(self) -> tuple[ImageInput]:
+        return (ImageInput("x", self.shape),)
+
+    @property
+    def holds_images(self) -> bool:
+        return True
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"image_size": self.shape[:2], "channels": self.shape[-1]}
+
+    def split(self, x: Array) -> list[Array]:
+        return [x]
+
+    def fit_encoder(self, data: Dataset, rows: Array, options: DataOptions) -> Encoder:
+        return self.inputs[0].fit_encoder(data, rows, self.target, options)
 
     def chunks(
         self,
@@ -38,11 +56,11 @@ class ImageSchema(Schema):
     ) -> Iterator[Dataset]:
         if set(keep) - {"file"}:
             raise InputError("--keep needs a table: images have no columns. Leave it out.")
-        given = source.x
+        given, (image,) = source.x, self.inputs
         if isinstance(given, list) and given and isinstance(given[0], str | Path):
             paths = [Path(path) for path in given]
         elif not isinstance(given, Path) or is_array_file(given):
-            arrays = ArraySchema(target=self.target, shape=self.shape, dtype=self.dtype)
+            arrays = ArraySchema(target=self.target, shape=self.shape, dtype=image.dtype)
             yield from arrays.chunks(source, labelled)
             return
         elif labelled:
@@ -52,41 +70,27 @@ class ImageSchema(Schema):
             )
         else:
             paths = find_images(given)
-        from nntrain.data.formats.images.decoding import decode_all
-
-        y = self.target.indices(labels) if labelled else np.empty(0)
+        y = self.target.encode(np.array(labels), str(source)) if labelled else np.empty(0)
         step = max(1, _CHUNK_VALUES // math.prod(self.shape))
         for start in range(0, len(paths), step):
             some = paths[start : start + step]
             x = np.empty((len(some), *self.shape), np.uint8)
-            decode_all(some, x, start, len(paths))
+            image.read_files(some, x, start, len(paths))
             yield Dataset(
                 x, y[start : start + step], kept={"file": [as_text(shown(path)) for path in some]}
             )
 
 
 def read_training_images(options: DataOptions, allocate: Allocator) -> tuple[Schema, Dataset]:
-    from nntrain.data.formats.images.decoding import decode_all, survey  # Pillow is slow to import.
-
     refuse_table_settings(options)
-    if options.task == "regression":
+    kind = TASKS[options.task or Classification.kind]
+    if kind.cells != "labels":
         raise SettingError("must be classification for a folder of images.", ("data", "task"))
     paths, labels = find_labelled(options.train.x)
-    target = class_target("folder", str(options.train), Counter(labels), options.positive)
-    sizes, grey = survey(paths[:: -(-len(paths) // _SURVEYED)])
-    size = options.image_size or _choose_size(*np.median(sizes, axis=0))
-    shape = (
-        *((size, size) if isinstance(size, int) else size),
-        options.channels or (1 if grey else 3),
-    )
-    x = allocate((len(paths), *shape), np.uint8)
-    decode_all(paths, x)
-    return ImageSchema(target=target, shape=shape), Dataset(x, target.indices(labels))
-
-
-def _choose_size(height: float, width: float) -> tuple[int, int]:
-    """The typical size, shrunk in proportion to what a CPU trains on in minutes."""
-    shrink = _LARGEST_SIDE / math.sqrt(height * width)
-    if shrink >= 1:
-        return round(height), round(width)
-    return 8 * max(1, round(height * shrink / 8)), 8 * max(1, round(width * shrink / 8))
+    place = str(options.train)
+    task = kind.from_column("folder", place, Counter(labels), options.positive, "str")
+    image = ImageInput.suiting("x", paths, options)
+    x = allocate((len(paths), *image.shape), np.uint8)
+    image.read_files(paths, x, 0, len(paths))
+    y = task.encode(np.array(labels), place)
+    return ImageSchema(target=task, shape=image.shape), Dataset(x, y)

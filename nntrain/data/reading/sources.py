@@ -1,5 +1,6 @@
 """Choosing the reader for a source."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +9,14 @@ from pydantic import Field, TypeAdapter
 
 from nntrain.core.errors import InputError
 from nntrain.core.files import shown
-from nntrain.data.dataset import Dataset, Schema
+from nntrain.core.options import fold_name
+from nntrain.data.dataset import Dataset
 from nntrain.data.formats.array_files import is_array_file
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.arrays import ArraySchema, read_training_arrays
 from nntrain.data.reading.cache import Allocator, read_through_cache
 from nntrain.data.reading.images import ImageSchema, read_training_images
+from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.tables.schema import TableSchema
 
 AnySchema = Annotated[ArraySchema | ImageSchema | TableSchema, Field(discriminator="kind")]
@@ -43,6 +46,27 @@ def read_training(options: DataOptions, keep_constant: bool = False) -> tuple[Sc
     return read_through_cache(
         options, settings, read, lambda raw: TypeAdapter(AnySchema).validate_python(raw)
     )
+
+
+def read_training_like(saved: Schema, options: DataOptions) -> tuple[Schema, Dataset]:
+    """Read inputs as a saved model reads them. Its target is kept too, if the new rows fit it."""
+    require_present(options.train)
+    schema, options = saved.continued(options)
+    task, train = schema.target, None
+    same_name = fold_name(options.target or task.name) == fold_name(task.name)
+    if same_name and options.task in (None, task.kind):
+        rows = schema.read(options.train, options.reading())
+        if task.known(rows.y).all():
+            schema = schema.model_copy(update={"target": task.with_positive(options.positive)})
+            train = rows
+    if train is not None and not (options.weight or options.split_by):
+        return schema, train
+    # A new target, weights and split keys are found only by reading the data afresh.
+    fresh_schema, fresh = read_training(options)
+    if train is None:
+        schema = schema.with_target_of(fresh_schema)
+        train = schema.read(options.train, options.reading())
+    return schema, replace(train, weights=fresh.weights, split_key=fresh.split_key)
 
 
 def require_present(source: Source) -> None:

@@ -1,8 +1,9 @@
 """Turning one column's cells into float64."""
 
 import math
-from collections import Counter
+from abc import ABC, abstractmethod
 from contextlib import suppress
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,8 @@ import pyarrow.compute as pc
 
 from nntrain.core.errors import InputError
 from nntrain.core.types import Array
-from nntrain.core.wording import quoted
-from nntrain.data.formats.tables.dates import read_date
-from nntrain.data.formats.tables.numbers import GAPS, LARGEST, read_number
+from nntrain.core.wording import counted, quoted
+from nntrain.data.formats.tables.numbers import GAPS, LARGEST
 from nntrain.data.formats.tables.table import (
     Cells,
     Table,
@@ -23,73 +23,99 @@ from nntrain.data.formats.tables.table import (
     is_text,
     text_array,
 )
-from nntrain.data.labels import label_key
-from nntrain.data.reading.tables.schema import Column
+from nntrain.tasks.labels import label_key
 
 _COMMON_GAPS = text_array(
     sorted({form for gap in GAPS for form in (gap, gap.upper(), gap.title())})
 )
 
 
-class CellReader:
-    """Reads a column of numbers or dates. NaN is a gap."""
+class CellReader(ABC):
+    """Reads one column of a table, a chunk at a time. NaN is a missing value."""
 
-    def __init__(self, table: Table, index: int, column: Column) -> None:
-        self.table, self.index, self.column = table, index, column
+    def __init__(self, table: Table, index: int, name: str) -> None:
+        self.table, self.index, self.name = table, index, name
         self.missing = {label_key(text) for text in table.reading.missing or ()}
 
+    @abstractmethod
     def read(self, cells: Cells, rows: Array) -> Array:
         """`rows` holds the cells' row numbers, for messages."""
-        if self.column.kind == "date":
-            values = plain_dates(cells)
-        else:
-            values = plain_numbers(cells, self.column.decimal)
+
+    def learned(self) -> dict[str, Any]:
+        """What must be saved with the column, so that later files are read in the same way."""
+        return {}
+
+    def warnings(self) -> list[str]:
+        """What the user should know about the cells that were read."""
+        return []
+
+
+class Parser(Protocol):
+    """The parts of `ContinuousColumn` that a reader needs."""
+
+    @property
+    def name(self) -> str: ...
+    def parse(self, text: str) -> float | None: ...
+    def parse_all(self, cells: Cells) -> Array | None: ...
+    def objection(self, text: str) -> str: ...
+
+
+class ParsingReader(CellReader):
+    """Reads numbers or dates. Where Arrow cannot, each distinct cell is parsed once."""
+
+    def __init__(self, table: Table, index: int, parser: Parser) -> None:
+        super().__init__(table, index, parser.name)
+        self.parser = parser
+
+    def read(self, cells: Cells, rows: Array) -> Array:
+        values = self.parser.parse_all(cells)
         if values is None:
             texts, index = distinct(cells)
-            meanings = [self._meaning(text) for text in texts]
-            if None in meanings:
-                wrong = meanings.index(None)
-                raise self.refusal(texts[wrong], int(rows[np.argmax(index == wrong)]))
-            values = np.array(meanings)[index]
+            parsed = [self._parse(text) for text in texts]
+            if None in parsed:
+                wrong = parsed.index(None)
+                place = self.table.place(int(rows[np.argmax(index == wrong)]))
+                objection = self.parser.objection(texts[wrong])
+                raise InputError(f"{place}: column {quoted(self.name)} {objection}")
+            values = np.array(parsed)[index]
         for text in self.missing:
-            if (gap := self._value(text)) is not None:
+            if (gap := self.parser.parse(text)) is not None:
                 values[values == gap] = np.nan
         return values
 
-    def refusal(self, text: str, row: int) -> InputError:
-        name, kind = self.column.name, self.column.kind
-        place = f"{self.table.place(row)}: column {quoted(name)}"
-        other = {"point": "comma", "comma": "point"}[self.column.decimal or "point"]
-        if kind == "number" and read_number(text, other) is not None:  # type: ignore[arg-type]
-            return InputError(
-                f"{place} uses a decimal {self.column.decimal or 'point'}, but this cell is "
-                f"{quoted(text)}. Spell its numbers one way, or set data.decimal."
-            )
-        return InputError(
-            f"{place} holds {kind}s, but this cell is {quoted(text)}. Correct it, list it in "
-            "data.missing to read it as a gap, or make the column a category in data.columns."
-        )
-
-    def _meaning(self, text: str) -> float | None:
-        value = self._value(text)
+    def _parse(self, text: str) -> float | None:
+        value = self.parser.parse(text)
         return math.nan if value is None and label_key(text) in self.missing else value
-
-    def _value(self, text: str) -> float | None:
-        if self.column.kind == "date":
-            return read_date(text, bool(self.column.day_first))
-        return read_number(text, self.column.decimal or "point")
 
 
 class CategoryReader(CellReader):
-    """Reads codes. Up to `room` new values get codes of their own; the rest are -1."""
+    """Reads codes. New spellings are added until there are `limit`, and after that read as -1."""
 
-    def __init__(self, table: Table, index: int, column: Column, room: float = 0) -> None:
-        super().__init__(table, index, column)
-        self.room = room
-        self.codes = dict(column.codes) if room else column.codes
-        self.codes_by_key = dict(column.codes_by_key) if room else column.codes_by_key
+    def __init__(
+        self,
+        table: Table,
+        index: int,
+        name: str,
+        codes: dict[str, int],
+        codes_by_key: dict[str, int],
+        limit: float,
+    ) -> None:
+        super().__init__(table, index, name)
+        self.codes, self.codes_by_key, self.limit = codes, codes_by_key, limit
         self.unseen = 0
         self.example = ""
+
+    def learned(self) -> dict[str, Any]:
+        return {"codes": self.codes}
+
+    def warnings(self) -> list[str]:
+        if not self.unseen:
+            return []
+        return [
+            f"{self.table.label}: column {quoted(self.name)} has {counted(self.unseen, 'cell')} "
+            f"with a value unseen in training, such as {quoted(self.example)}. Such values get a "
+            "neutral encoding."
+        ]
 
     def read(self, cells: Cells, rows: Array) -> Array:
         texts, index = distinct(cells)
@@ -102,32 +128,11 @@ class CategoryReader(CellReader):
             return code
         key = label_key(text)
         key = "" if key in self.missing else key
-        if len(self.codes) < self.room:
+        if len(self.codes) < self.limit:
             self.codes[text] = self.codes_by_key.setdefault(key, len(self.codes_by_key))
         if key not in self.codes_by_key:
             self.example = self.example or text
         return self.codes_by_key.get(key, -1)
-
-
-class LabelReader(CellReader):
-    """Reads a target's labels as positions in `counts`, which keeps each spelling apart."""
-
-    def __init__(self, table: Table, index: int, column: Column, gaps: frozenset[str]) -> None:
-        super().__init__(table, index, column)
-        self.gaps = gaps | self.missing
-        self.counts: Counter[str] = Counter()
-        self.first_rows: dict[str, int] = {}
-
-    def read(self, cells: Cells, rows: Array) -> Array:
-        texts, index = distinct(cells)
-        _, firsts, counts = np.unique(index, return_index=True, return_counts=True)
-        for text, first, count in zip(texts, firsts.tolist(), counts.tolist(), strict=True):
-            if label_key(text) not in self.gaps:
-                self.counts[text] += count
-                self.first_rows.setdefault(text, int(rows[first]))
-        positions = {text: position for position, text in enumerate(self.counts)}
-        values: Array = np.array([positions.get(text, np.nan) for text in texts], float)[index]
-        return values
 
 
 def plain_numbers(cells: Cells, decimal: str | None) -> Array | None:

@@ -69,15 +69,15 @@ def is_date(text: str) -> bool:
 
 def order_evidence(texts: Iterable[str]) -> tuple[bool | None, str | None]:
     """Whether the day comes first, if a text settles it; and a text that reads both ways."""
-    doubtful = None
+    ambiguous = None
     for text in texts:
         if found := _OPEN_ORDER.match(_WEEKDAY.sub("", text.lower())):
             first, second = int(found["day"]), int(found["month"])
             if (first > 12) != (second > 12):
-                return first > 12, doubtful
+                return first > 12, ambiguous
             if first != second and first <= 12:
-                doubtful = doubtful or text
-    return None, doubtful
+                ambiguous = ambiguous or text
+    return None, ambiguous
 
 
 def _read_day(text: str, day_first: bool) -> float | None:

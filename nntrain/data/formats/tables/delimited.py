@@ -18,7 +18,7 @@ import pyarrow.csv
 from nntrain.core.errors import InputError
 from nntrain.core.files import open_bytes, shown
 from nntrain.core.types import Array
-from nntrain.data.formats.tables.grid import HEAD_RECORDS, Grid, Record, usual_width
+from nntrain.data.formats.tables.grid import HEAD_RECORDS, Grid, Line, usual_width
 from nntrain.data.formats.tables.table import Chunk, as_floats, as_text, holds
 from nntrain.data.options import Reading
 
@@ -43,7 +43,7 @@ class Delimited(Grid):
         )
         super().__init__(shown(path), reading, expected)
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Line]:
         pending: list[str] = []
 
         def lines(file: IO[str]) -> Iterator[str]:

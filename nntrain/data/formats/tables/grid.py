@@ -13,7 +13,7 @@ from nntrain.data.formats.tables.numbers import is_number
 from nntrain.data.formats.tables.table import Chunk, Table, text_chunks
 from nntrain.data.options import Reading
 
-Record = tuple[int, list[str]]
+Line = tuple[int, list[str]]
 """A row's last line number, and its cells."""
 
 HEAD_RECORDS = 200
@@ -45,7 +45,7 @@ class Grid(Table):
         super().__init__(label, reading, names, f"{label}:{max(self.header_line, 1)}")
 
     @abstractmethod
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Line]:
         """Every row of the file, whatever it holds."""
 
     def read(self) -> Iterator[Chunk]:
@@ -59,7 +59,7 @@ class Grid(Table):
         line, _ = next(islice(self._rows(Counter()), row, None))
         return f"{self.label}:{line}"
 
-    def _rows(self, left_out: Counter[str]) -> Iterator[Record]:
+    def _rows(self, left_out: Counter[str]) -> Iterator[Line]:
         width = len(self.names)
         left_out.clear()
         for line, cells in self.records():
@@ -81,7 +81,7 @@ class Grid(Table):
                 continue
             yield line, cells[:width] + [""] * (width - len(cells))
 
-    def _find_header(self, head: list[Record], expected: Sequence[str]) -> int:
+    def _find_header(self, head: list[Line], expected: Sequence[str]) -> int:
         """The first well-filled row with the most expected names; titles and notes are sparse."""
         wanted = {fold_name(name) for name in expected}
         filled = [_filled(record) for record in head]
@@ -126,7 +126,7 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
     return max(widths, key=lambda width: (widths[width] * min(width, 3), width))
 
 
-def _filled(record: Record) -> int:
+def _filled(record: Line) -> int:
     return sum(1 for cell in record[1] if cell.strip())
 
 

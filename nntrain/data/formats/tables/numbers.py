@@ -14,9 +14,9 @@ SHEET_ERRORS = frozenset(
     {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
     | {"#error!", "#nv", "#wert!", "#zahl!", "#bezug!"}
 )
-DOUBTFUL_GAPS = SHEET_ERRORS | {"?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n"}
+AMBIGUOUS_GAPS = SHEET_ERRORS | {"?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n"}
 """Among numbers these are gaps. Among words, they may be words."""
-GAPS = DOUBTFUL_GAPS | {"", "none", "-", "--", "\u2013", "\u2014", "."}
+GAPS = AMBIGUOUS_GAPS | {"", "none", "-", "--", "\u2013", "\u2014", "."}
 
 _SPACES = " \u00a0\u202f\u2009"
 _CURRENCY = "[$€£¥₹]"
@@ -58,13 +58,13 @@ def is_number(text: str) -> bool:
 def decimal_evidence(texts: Iterable[str]) -> tuple[DecimalMark | None, str | None]:
     """The mark that most texts need, if any does; and a text that reads both ways, like 1,234."""
     votes: Counter[DecimalMark] = Counter()
-    doubtful = None
+    ambiguous = None
     for text in islice((text for text in texts if "." in text or "," in text), 20_000):
         point, comma = (pattern.fullmatch(text) for pattern in _PATTERNS.values())
         if point and comma:
-            doubtful = doubtful or text
+            ambiguous = ambiguous or text
         elif point or comma:
             votes["point" if point else "comma"] += 1
             if votes.total() == 25:
                 break
-    return (votes.most_common(1)[0][0] if votes else None), doubtful
+    return (votes.most_common(1)[0][0] if votes else None), ambiguous

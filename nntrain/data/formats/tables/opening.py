@@ -15,7 +15,7 @@ from nntrain.core.files import shown
 from nntrain.core.wording import listed, quoted, suggest
 from nntrain.data.formats.array_files import is_array_file
 from nntrain.data.formats.tables.delimited import Delimited, open_text
-from nntrain.data.formats.tables.grid import Grid, Record
+from nntrain.data.formats.tables.grid import Grid, Line
 from nntrain.data.formats.tables.table import CHUNK_CELLS, Chunk, Table, text_chunks
 from nntrain.data.options import Reading, Source
 
@@ -130,7 +130,7 @@ class Sheet(Grid):
         self.cells = sheets[name].to_python(skip_empty_area=False)
         super().__init__(shown(path), reading, expected)
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Line]:
         for line, row in enumerate(self.cells, start=1):
             yield line, [_spelled(cell) or "" for cell in row]
 

@@ -1,34 +1,45 @@
 """Reading a table with the kinds, codes and formats that a model saved."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from nntrain.core.errors import InputError
 from nntrain.core.notices import notices
-from nntrain.core.wording import counted, listed, quoted, suggest
+from nntrain.core.wording import listed, suggest
 from nntrain.data.dataset import Dataset
-from nntrain.data.formats.tables.cells import CategoryReader, CellReader, LabelReader
-from nntrain.data.formats.tables.numbers import DOUBTFUL_GAPS, GAPS
-from nntrain.data.formats.tables.opening import Frame, open_table
+from nntrain.data.formats.tables.numbers import AMBIGUOUS_GAPS, GAPS
+from nntrain.data.formats.tables.opening import Frame
 from nntrain.data.formats.tables.rows import read_rows
 from nntrain.data.formats.tables.table import Table
-from nntrain.data.options import Reading, Source
-from nntrain.data.reading.tables.schema import TableSchema
+from nntrain.data.inputs import Column, InputColumn
 from nntrain.data.reading.tables.spelling import settle_spellings
+from nntrain.data.reading.tables.targets import TARGET_READERS, TargetReader
+from nntrain.tasks import Task
+from nntrain.tasks.labels import label_key
+
+
+class SavedTarget(NamedTuple):
+    task: Task
+    column: Column
+    numeric_labels: bool
 
 
 def read_matching(
-    schema: TableSchema, source: Source, reading: Reading, labelled: bool, keep: Sequence[str]
+    table: Table,
+    inputs: Sequence[InputColumn],
+    target: SavedTarget,
+    delimiter: str | None,
+    labelled: bool,
+    keep: Sequence[str],
 ) -> Iterator[Dataset]:
-    target = schema.target
-    table = _open(schema, source, reading)
-    wanted = [*schema.used, *([schema.target_column] if labelled else [])]
+    """`delimiter` is that of the training table."""
+    wanted: list[Column] = [*inputs, target.column] if labelled else [*inputs]
     indices = _find_all(table, [column.name for column in wanted])
     kept = {table.names[index]: index for index in _find_all(table, keep)}
-    chunks = table.chunks(_KnownValues(schema))
+    chunks = table.chunks(_KnownValues(inputs, target.task))
     if (first := next(chunks, None)) is None:
         raise InputError(f"{table.label}: has a header but no rows. Add some.")
     columns = settle_spellings(
@@ -36,62 +47,49 @@ def read_matching(
         dict(zip(indices, wanted, strict=True)),
         first,
         np.arange(len(first[0])),
-        same_dialect=table.delimiter == schema.delimiter or isinstance(table, Frame),
+        same_dialect=table.delimiter == delimiter or isinstance(table, Frame),
     )
     readers = [
-        (CategoryReader if column.kind == "category" else CellReader)(table, index, column)
-        for index, column in columns.items()
+        column.reader(table, index)
+        for index in indices[: len(inputs)]
+        if isinstance(column := columns[index], InputColumn)
     ]
-    labels = None
-    if labelled and target.classes is not None:
-        spellings = sorted(GAPS if schema.numeric_labels else DOUBTFUL_GAPS | {""})
-        unknown = target.indices(spellings) == target.width
-        gaps = frozenset(np.array(spellings)[unknown].tolist())
-        readers[-1] = labels = LabelReader(table, indices[-1], wanted[-1], gaps)
+    chunks = chain([first], chunks)
 
-    for values, chunk in read_rows(chain([first], chunks), readers):
-        if not labelled:
+    if labelled:
+        targets = _target_reader(table, indices[-1], columns[indices[-1]], target)
+        for values, _ in read_rows(chunks, [*readers, targets]):
+            present = ~np.isnan(values[:, -1])
+            table.left_out["without a target"] += len(present) - int(present.sum())
+            if present.any():
+                y = targets.encode(target.task, values[present, -1])
+                yield Dataset(np.ascontiguousarray(values[present, :-1]), y)
+    else:
+        for values, chunk in read_rows(chunks, readers):
             cells = {name: chunk[index] for name, index in kept.items()}
             yield Dataset(np.ascontiguousarray(values), np.empty(0), kept=cells)
-            continue
-        present = ~np.isnan(values[:, -1])
-        table.left_out["without a target"] += len(present) - int(present.sum())
-        y = values[present, -1:]
-        if labels is not None:
-            y = target.indices(labels.counts)[y[:, 0].astype(int)]
-        if len(y):
-            yield Dataset(np.ascontiguousarray(values[present, :-1]), y)
 
     table.report_left_out()
     for reader in readers:
-        if isinstance(reader, CategoryReader) and reader.unseen:
-            notices.warning(
-                f"{table.label}: column {quoted(reader.column.name)} has "
-                f"{counted(reader.unseen, 'cell')} with a value unseen in training, such as "
-                f"{quoted(reader.example)}. Such values get a neutral encoding."
-            )
+        for warning in reader.warnings():
+            notices.warning(warning)
 
 
-def _open(schema: TableSchema, source: Source, reading: Reading) -> Table:
-    """Saved names go by position, so they suit only a header like the one that they replaced."""
-    expected = [schema.target.name, *(column.name for column in schema.columns)]
-    if reading.header and reading.names is not None and reading.names == schema.reading.names:
-        replaced = set(zip(map(str.strip, reading.names), schema.written_names, strict=False))
-        with suppress(InputError):
-            table = open_table(source, reading, expected)
-            if set(zip(table.names, table.written_names, strict=False)) <= replaced:
-                return table
-        reading = reading.model_copy(update={"names": None})
-    return open_table(source, reading, expected)
+def _target_reader(table: Table, index: int, column: Column, target: SavedTarget) -> TargetReader:
+    """A label such as "NA" is a missing value, unless it was a class in training."""
+    gaps = GAPS if target.numeric_labels else AMBIGUOUS_GAPS | {""}
+    gaps -= {label_key(name) for name in target.task.label_names}
+    return TARGET_READERS[target.task.cells](table, index, column, gaps)
 
 
 class _KnownValues:
-    def __init__(self, schema: TableSchema) -> None:
-        self.schema = schema
+    """The categories and classes of training. A last row that holds one is not a row of totals."""
+
+    def __init__(self, inputs: Sequence[InputColumn], task: Task) -> None:
+        self.inputs, self.task = inputs, task
 
     def __contains__(self, text: object) -> bool:
-        in_columns = any(text in column.codes for column in self.schema.used)
-        return in_columns or text in (self.schema.target.classes or ())
+        return text in self.task.label_names or any(text in own.codes for own in self.inputs)
 
 
 def _find_all(table: Table, names: Sequence[str]) -> list[int]:
@@ -106,8 +104,8 @@ def _find_all(table: Table, names: Sequence[str]) -> list[int]:
     if absent:
         spare = [name for index, name in enumerate(table.names) if index not in indices]
         hint = suggest(absent[0], spare) if len(absent) == 1 and spare else ""
-        raise InputError(
-            f"{table.label}: lacks the column{'s' * (len(absent) > 1)} {listed(absent)}. "
-            + (hint if hint.startswith("Did") else "Add or rename what is missing.")
-        )
+        if not hint.startswith("Did"):
+            hint = "Add or rename what is missing."
+        noun = "columns" if len(absent) > 1 else "column"
+        raise InputError(f"{table.label}: lacks the {noun} {listed(absent)}. {hint}")
     return [index for index in indices if index is not None]

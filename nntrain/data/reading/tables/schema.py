@@ -1,61 +1,99 @@
 """What a model remembers of its training table."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from nntrain.core.errors import InputError
-from nntrain.core.options import Options
+from nntrain.core.errors import InputError, SettingError
+from nntrain.core.options import fold_name
 from nntrain.core.types import Array
-from nntrain.core.wording import counted, listed
-from nntrain.data.dataset import Dataset, Schema
-from nntrain.data.formats.array_files import is_array_file
-from nntrain.data.formats.tables.numbers import LARGEST, DecimalMark
-from nntrain.data.labels import label_key
-from nntrain.data.options import Kind, Reading, Source
-from nntrain.data.reading.arrays import load_array
+from nntrain.core.wording import counted, listed, quoted
+from nntrain.data.dataset import Dataset
+from nntrain.data.encoding.base import Encoder
+from nntrain.data.encoding.columns import ColumnEncoder
+from nntrain.data.formats.array_files import is_array_file, load_array
+from nntrain.data.formats.tables.numbers import LARGEST
+from nntrain.data.inputs import Column, InputColumn, NumberColumn, SavedColumn
+from nntrain.data.options import DataOptions, Reading, Source
+from nntrain.data.reading.schema import Schema
+
+if TYPE_CHECKING:
+    from nntrain.data.formats.tables.table import Table
 
 SAVED_SETTINGS = ("encoding", "header", "names", "missing", "totals")
 """The settings for reading that carry over to later files."""
 
 
-class Column(Options):
-    name: str
-    kind: Kind
-    note: str = ""
-    """Why the column is unused, or what is worth knowing about it."""
-    decimal: DecimalMark | None = None
-    day_first: bool | None = None
-    codes: dict[str, int] = {}  # noqa: RUF012
-    """A category's code for each spelling that was seen."""
-
-    @cached_property
-    def codes_by_key(self) -> dict[str, int]:
-        return {label_key(spelling): code for spelling, code in self.codes.items()}
-
-
 class TableSchema(Schema):
     kind: Literal["table"] = "table"
-    columns: tuple[Column, ...]
+    columns: tuple[SavedColumn, ...]
     """All but the target, in the file's order."""
-    target_column: Column
+    target_column: SavedColumn
     numeric_labels: bool
+    """Whether the targets are spelled as numbers, among which "NA" and the like are gaps."""
     reading: Reading
     delimiter: str | None
     written_names: tuple[str, ...]
     """The training file's own header, where `reading.names` took its place."""
-    dtype: ClassVar[str] = "float64"
 
     @cached_property
-    def used(self) -> list[Column]:
-        return [column for column in self.columns if column.kind != "unused"]
+    def used(self) -> list[InputColumn]:
+        return [column for column in self.columns if isinstance(column, InputColumn)]
+
+    @property
+    def inputs(self) -> list[InputColumn]:
+        return self.used
+
+    @property
+    def all_columns(self) -> Sequence[Column]:
+        return self.columns
 
     @property
     def shape(self) -> tuple[int]:
         return (len(self.used),)
+
+    @property
+    def missing(self) -> Sequence[str]:
+        return self.reading.missing or ()
+
+    def feature_names(self) -> list[str]:
+        return [column.name for column in self.used]
+
+    def continuous_values(self) -> int:
+        return sum(column.continuous for column in self.used)
+
+    def split(self, x: Array) -> list[Array]:
+        return list(x.T)
+
+    def fit_encoder(self, data: Dataset, rows: Array, options: DataOptions) -> Encoder:
+        return ColumnEncoder.fit(self.used, data, rows, self.target, options)
+
+    def continued(self, options: DataOptions) -> tuple[Self, DataOptions]:
+        kinds = {fold_name(column.name): column.kind for column in self.used}
+        asked = [("ignore", name, "unused") for name in options.ignore]
+        asked += [("columns", name, kind) for name, kind in options.columns.items()]
+        if options.target:
+            asked.append(("target", options.target, "unused"))
+        for key, name, kind in asked:
+            if (saved := kinds.get(fold_name(name), "unused")) != kind:
+                raise SettingError(
+                    f"names {quoted(name)}, whose kind in the saved model is {saved}. Its inputs "
+                    "cannot change: remove this, or train without --init-from.",
+                    ("data", key),
+                )
+        given = {key: value for key, value in options.reading().items() if key in SAVED_SETTINGS}
+        return (
+            self.model_copy(update={"reading": self.reading.model_copy(update=given)}),
+            options.model_copy(update={"target": options.target or self.target.name}),
+        )
+
+    def with_target_of(self, other: Schema) -> Self:
+        fields = {"target", "target_column", "numeric_labels"}
+        return self.model_copy(update={name: value for name, value in other if name in fields})
 
     def chunks(
         self,
@@ -73,13 +111,35 @@ class TableSchema(Schema):
             given = np.atleast_2d(given)
             columns = self._columns_of(given)
             if self._is_ready(given) and not keep:
-                used = [index for index, column in enumerate(columns) if column.kind != "unused"]
+                used = [i for i, column in enumerate(columns) if isinstance(column, InputColumn)]
                 return iter([Dataset(given.take(used, axis=1).astype(float), np.empty(0))])
             given = {column.name: given[:, index] for index, column in enumerate(columns)}
-        from nntrain.data.reading.tables.matching import read_matching  # Arrow is slow to import.
-
         settings = self.reading.model_copy(update=reading)
-        return read_matching(self, Source(given, source.y), settings, labelled, keep)
+        return self._read_table(Source(given, source.y), settings, labelled, keep)
+
+    def _read_table(
+        self, source: Source, reading: Reading, labelled: bool, keep: Sequence[str]
+    ) -> Iterator[Dataset]:
+        # This imports Arrow, which is slow, and which arrays of numbers do not need.
+        from nntrain.data.reading.tables.matching import SavedTarget, read_matching
+
+        target = SavedTarget(self.target, self.target_column, self.numeric_labels)
+        table = self._open(source, reading)
+        yield from read_matching(table, self.used, target, self.delimiter, labelled, keep)
+
+    def _open(self, source: Source, reading: Reading) -> "Table":
+        from nntrain.data.formats.tables.opening import open_table
+
+        expected = [self.target.name, *(column.name for column in self.columns)]
+        # Saved names go by position, so they suit only a header like the one that they replaced.
+        if reading.header and reading.names is not None and reading.names == self.reading.names:
+            replaced = set(zip(map(str.strip, reading.names), self.written_names, strict=False))
+            with suppress(InputError):
+                table = open_table(source, reading, expected)
+                if set(zip(table.names, table.written_names, strict=False)) <= replaced:
+                    return table
+            reading = reading.model_copy(update={"names": None})
+        return open_table(source, reading, expected)
 
     def _columns_of(self, rows: Array) -> Sequence[Column]:
         """An array has no names, so its width must say which columns it holds."""
@@ -93,5 +153,11 @@ class TableSchema(Schema):
         )
 
     def _is_ready(self, rows: Array) -> bool:
-        plain = not self.reading.missing and all(column.kind == "number" for column in self.used)
-        return plain and rows.dtype.kind in "iuf" and not (np.abs(rows) > LARGEST).any()
+        """Whether the array already holds the values that reading it as a table would give."""
+        return (
+            self._takes_numbers and rows.dtype.kind in "iuf" and not (np.abs(rows) > LARGEST).any()
+        )
+
+    @cached_property
+    def _takes_numbers(self) -> bool:
+        return not self.missing and all(isinstance(column, NumberColumn) for column in self.used)

@@ -1,0 +1,61 @@
+"""Encoding arrays and images by shifting and scaling them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nntrain.core.types import Array, Shape
+from nntrain.data.dataset import subsample
+from nntrain.data.encoding.base import Encoder, draw_around
+from nntrain.engine.inputs import scale_rows
+from nntrain.engine.tape import kernels_only
+from nntrain.layers.base import Graph
+from nntrain.tasks.scaling import center_and_scale
+
+_FITTING_VALUES = 1 << 21
+
+
+@dataclass(frozen=True)
+class Scaler(Encoder):
+    """out = (x - center) * scale, with 0 for a missing value."""
+
+    kind = "scaler"
+    center: Array
+    scale: Array
+
+    @staticmethod
+    def fit(x: Array, rows: Array, method: str) -> "Scaler":
+        shape = x.shape[1:]
+        center, scale = np.zeros(1), np.ones(1)
+        if method != "raw":
+            enough = max(_FITTING_VALUES // math.prod(shape), 256 if method == "shared" else 20_000)
+            sample = x[subsample(rows, enough)].reshape(-1, 1 if method == "shared" else shape[-1])
+            center, scale = center_and_scale(sample)
+        dtype = np.float64 if x.dtype == np.float64 else np.float32
+        return Scaler(
+            *(np.broadcast_to(part, shape).astype(dtype, "C") for part in (center, scale))
+        )
+
+    @property
+    def shape(self) -> Shape:
+        return self.center.shape
+
+    def fill_plainly(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+        scaled = (x[rows] - self.center) * self.scale
+        out[...] = np.where(np.isnan(scaled), 0, scaled).reshape(out.shape)
+
+    @kernels_only
+    def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+        scale_rows(x, rows, self.center, self.scale, out)
+
+    def fits(self, sample: Shape) -> bool:
+        return self.center.shape == self.scale.shape == sample
+
+    def export(self, x: str, onnx: Graph) -> str:
+        centered = onnx.Sub(onnx.Cast(x, to=self.center.dtype), self.center)
+        scaled = onnx.Cast(onnx.Mul(centered, self.scale), to=np.float32)
+        return onnx.Where(onnx.IsNaN(scaled), 0.0, scaled)
+
+    def draw(self, count: int, sample: Shape, rng: "np.random.Generator") -> Array:
+        return draw_around(self.center, self.scale, count, rng)

@@ -1,0 +1,97 @@
+"""What a model remembers about its training data."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from nntrain.core.errors import InputError
+from nntrain.core.options import Options
+from nntrain.core.types import Array, Shape
+from nntrain.data.dataset import Dataset
+from nntrain.data.encoding.base import Encoder
+from nntrain.data.inputs import Column, Input, InputColumn
+from nntrain.data.options import DataOptions, Source
+from nntrain.tasks.storage import SavedTask
+
+
+class Schema(Options):
+    """A sample's named inputs and its target. It reads later data as the training data was read."""
+
+    target: SavedTask
+
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> Shape:
+            """The shape of one row of `Dataset.x`."""
+
+    @property
+    @abstractmethod
+    def inputs(self) -> Sequence[Input]: ...
+
+    @abstractmethod
+    def split(self, x: Array) -> list[Array]:
+        """A view of each input's part of `Dataset.x`."""
+
+    @abstractmethod
+    def fit_encoder(self, data: Dataset, rows: Array, options: DataOptions) -> Encoder: ...
+
+    @abstractmethod
+    def chunks(
+        self,
+        source: Source,
+        labelled: bool,
+        keep: Sequence[str] = (),
+        reading: Mapping[str, Any] | None = None,
+    ) -> Iterator[Dataset]:
+        """Stream `source`. With `labelled`, read targets too, and leave out rows without one."""
+
+    def read(self, source: Source, reading: Mapping[str, Any] | None = None) -> Dataset:
+        chunks = list(self.chunks(source, True, reading=reading))
+        if not sum(map(len, chunks)):
+            raise InputError(f"{source}: has no rows with a target. Add some.")
+        if len(chunks) == 1:
+            return chunks[0]
+        x = np.concatenate([chunk.x for chunk in chunks])
+        return Dataset(x, np.concatenate([chunk.y for chunk in chunks]))
+
+    @property
+    def all_columns(self) -> Sequence[Column]:
+        """A table's columns, used or not, except for the target."""
+        return ()
+
+    @property
+    def used(self) -> Sequence[InputColumn]:
+        """The columns that are inputs."""
+        return ()
+
+    @property
+    def missing(self) -> Sequence[str]:
+        """The cells that `data.missing` reads as missing values."""
+        return ()
+
+    @property
+    def holds_images(self) -> bool:
+        return False
+
+    def feature_names(self) -> list[str]:
+        """A name for each position along the first axis of a sample."""
+        return [f"x[{index}]" for index in range(self.shape[0])]
+
+    def continuous_values(self) -> int:
+        """How many of a sample's values are quantities, unlike the codes of categories."""
+        return math.prod(self.shape)
+
+    def settings(self) -> dict[str, Any]:
+        """The settings in a config's `data` section that were inferred from the data."""
+        return self.target.settings()
+
+    def continued(self, options: DataOptions) -> tuple[Self, DataOptions]:
+        """Reconcile this saved schema with the options of a run that starts from its model."""
+        return self, options
+
+    def with_target_of(self, other: "Schema") -> Self:
+        return self.model_copy(update={"target": other.target})

@@ -1,0 +1,104 @@
+"""Kernels that fill a batch with inputs.
+
+Each one is the fast form of a NumPy method in `nntrain.data.encoding`, which is its definition.
+"""
+
+import numpy as np
+
+from nntrain.core.types import Array
+from nntrain.engine.kernels import CACHE_LINE, kernel
+
+
+@kernel
+def scale_rows(x: Array, rows: Array, center: Array, scale: Array, out: Array) -> None:
+    x, out = x.reshape(len(x), -1), out.reshape(len(rows), -1)
+    center, scale = center.ravel(), scale.ravel()
+    for position, row in enumerate(rows):  # A quick first touch lets the waits for memory overlap.
+        for i in range(0, len(center), CACHE_LINE // 4):
+            out[position, i] = x[row, i]
+    for position, row in enumerate(rows):
+        for i in range(len(center)):
+            value = (x[row, i] - center[i]) * scale[i]
+            out[position, i] = value if value == value else 0
+
+
+@kernel
+def fill_ramps(
+    x: Array, rows: Array, signals: Array, scaling: Array, ramps: Array, out: Array
+) -> None:
+    start, slope, low, high, gap = ramps[0], ramps[1], ramps[2], ramps[3], ramps[4]
+    for position in range(len(rows)):
+        source, result = x[rows[position]], out[position]
+        first = np.uint64(0)
+        for signal in range(len(signals)):
+            value, period = source[signals[signal, 0]], scaling[signal, 0]
+            if period:
+                value -= np.floor(value / period) * period
+            z = np.float32((value - scaling[signal, 1]) * scaling[signal, 2])
+            end = np.uint64(signals[signal, 1])
+            if z == z:
+                for i in range(first, end):
+                    result[i] = min(max((z - start[i]) * slope[i], low[i]), high[i])
+            else:
+                for i in range(first, end):
+                    result[i] = gap[i]
+            first = end
+        for i in range(first, np.uint64(len(result))):
+            result[i] = 0
+
+
+@kernel
+def fill_lookups(
+    x: Array,
+    rows: Array,
+    lookups: Array,
+    levels: Array,
+    slots: Array,
+    means: Array,
+    fitted: bool,
+    out: Array,
+) -> None:
+    for lookup in range(len(lookups)):
+        column, first, size, first_mean, at = lookups[lookup]
+        for position in range(len(rows) if size else 0):
+            value = np.float32(x[rows[position], column])
+            found, span = first, size
+            while span > 1:  # A binary search, with no branch for the processor to guess wrong.
+                half = span // 2
+                found += half * (levels[found + half] <= value)
+                span -= half
+            if levels[found] != value:
+                continue
+            if slots[found] >= 0:
+                out[position, slots[found]] = 1
+            fold = rows[position] % (len(means) - 1) if fitted else len(means) - 1
+            for statistic in range(means.shape[2] if at >= 0 else 0):
+                out[position, at + statistic] = means[fold, first_mean + found - first, statistic]
+
+
+@kernel
+def augment(images: Array, draws: Array, flip: bool, shift: int, cutout: int) -> None:
+    _, height, width, channels = images.shape
+    original = np.empty(height * width * channels, images.dtype)
+    offsets = np.empty(width * channels, np.uint64)
+    for n in range(len(images)):
+        mirrored = flip and draws[n, 0] < 0.5
+        down = int(draws[n, 1] * (2 * shift + 1)) - shift
+        right = int(draws[n, 2] * (2 * shift + 1)) - shift
+        for j in range(width):
+            column = min(max((width - 1 - j if mirrored else j) - right, 0), width - 1)
+            for c in range(channels):
+                offsets[j * channels + c] = column * channels + c
+        flat = images[n].ravel()
+        for k in range(len(flat)):
+            original[k] = flat[k]
+        for i in range(height):
+            at = np.uint64(min(max(i - down, 0), height - 1) * len(offsets))
+            to = np.uint64(i * len(offsets))
+            for k in range(np.uint64(len(offsets))):
+                flat[to + k] = original[at + offsets[k]]
+        top = int(draws[n, 3] * height) - cutout // 2
+        left = int(draws[n, 4] * width) - cutout // 2
+        for i in range(max(top, 0), min(top + cutout, height)):
+            for k in range(max(left, 0) * channels, min(left + cutout, width) * channels):
+                flat[i * len(offsets) + k] = 0

@@ -1,0 +1,64 @@
+"""Choosing a recipe, from start to finish."""
+
+from collections.abc import Callable
+
+from nntrain.config import Config
+from nntrain.data.dataset import Dataset
+from nntrain.data.options import DataOptions
+from nntrain.data.splits import most_folds
+from nntrain.data.training_data import TrainingData
+from nntrain.model import Model
+from nntrain.recipes.base import Recipe
+from nntrain.recipes.flips import TrainPilot, with_harmless_flips
+from nntrain.recipes.images import image_recipe
+from nntrain.recipes.tables import table_recipe
+
+_FEWEST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 200, 50_000
+
+
+def choose_recipe(
+    data: TrainingData,
+    options: DataOptions,
+    source: Model | None,
+    complete: Callable[[Recipe], Config],
+    train_pilot: TrainPilot | None,
+) -> Recipe:
+    """`source` is the model that training starts from, if there is one.
+
+    `complete` lays the user's config over a recipe. Without `train_pilot`, the choices that need
+    a short training run keep their cautious defaults.
+    """
+    make = image_recipe if data.schema.holds_images else table_recipe
+    recipe = make(data.schema, len(data.train))
+    if source is not None:
+        _continue_from(source, recipe)
+    _choose_validation(recipe, data.train, options)
+    if train_pilot is not None and "augment" in recipe["training"]:
+        recipe = with_harmless_flips(recipe, data, complete, train_pilot)
+    return recipe
+
+
+def _continue_from(source: Model, recipe: Recipe) -> None:
+    """Use the saved stack, at a learning rate low enough to keep what it has learned."""
+    model = [layer.spec(exclude_defaults=True) for layer in source.head.stack]
+    dense = [layer for layer in model if layer["type"] == "dense"]
+    if dense and source.head.trained[-1].type_name() == "dense":
+        del dense[-1]["units"]
+    recipe["model"] = model
+    recipe["optimizer"]["lr"] = 0.002
+    recipe["training"]["folds"] = len(source.members)
+
+
+def _choose_validation(recipe: Recipe, train: Dataset, options: DataOptions) -> None:
+    training, rows = recipe["training"], len(train)
+    if train.split_key is not None:
+        most = most_folds(train.split_key, options.split)
+        training["folds"] = min(training.get("folds", 1), most)
+    if not options.validation:
+        training.pop("patience", None)
+    if "validation" in options.model_fields_set:
+        training.pop("folds", None)
+    elif training.get("folds", 1) == 1:
+        # With one member, validation rows are lost to training, so few are held out.
+        share = min(max(0.05, _FEWEST_VALIDATION_ROWS / rows), 0.15, _MOST_VALIDATION_ROWS / rows)
+        recipe["data"]["validation"] = float(f"{share:.2g}")

@@ -1,0 +1,68 @@
+"""The flip trial, which finds out whether mirroring an image changes its meaning.
+
+A pilot model is trained briefly without flips. If it finds mirrored validation images no harder
+than the originals, as for photos but not for digits, then training may flip them.
+"""
+
+import math
+from collections.abc import Callable
+from copy import deepcopy
+
+import numpy as np
+
+from nntrain.config import Config
+from nntrain.core.notices import notices
+from nntrain.core.types import Array
+from nntrain.data.dataset import subsample
+from nntrain.data.training_data import TrainingData
+from nntrain.model import Model
+from nntrain.recipes.base import Recipe
+from nntrain.runs.data import folds_of
+
+TrainPilot = Callable[[Config, Array], Model | None]
+"""Trains one member on the given training rows. It returns None if training diverges."""
+
+_PILOT_STEPS = 200
+_PILOT_ROWS = 10_000
+_SCORED_ROWS = 2_000
+_TOLERANCE = 0.04
+"""The share of the pilot's gain over the baseline that mirroring may cost."""
+
+
+def with_harmless_flips(
+    recipe: Recipe,
+    data: TrainingData,
+    complete: Callable[[Recipe], Config],
+    train_pilot: TrainPilot,
+) -> Recipe:
+    """The recipe, with flips turned on if the trial finds them harmless."""
+    flipping = deepcopy(recipe)
+    flipping["training"]["augment"]["flip"] = True
+    config = complete(recipe)
+    if complete(flipping).training.augment.flip == config.training.augment.flip:
+        return recipe  # The user's config has decided already.
+    folds = folds_of(config, data)
+    if not len(folds[0].validation):
+        return recipe
+
+    notices.info("Testing whether mirroring changes what these images mean.")
+    rows = subsample(folds[0].train, _PILOT_ROWS)
+    batch = min(config.training.batch_size, max(len(fold.train) for fold in folds))
+    epochs = math.ceil(_PILOT_STEPS * batch / len(rows))
+    training = config.training.model_copy(update={"epochs": epochs, "patience": None})
+    pilot = train_pilot(config.model_copy(update={"training": training}), rows)
+    scored = subsample(folds[0].validation, _SCORED_ROWS)
+    if pilot and _is_harmless(pilot, data.validation.x[scored], data.validation.y[scored]):
+        notices.info("It does not, so training will flip them.")
+        return flipping
+    notices.info("It may, so training will not flip them.")
+    return recipe
+
+
+def _is_harmless(pilot: Model, x: Array, y: Array) -> bool:
+    original = pilot.task.row_losses(y, pilot.estimate(x))
+    mirrored = pilot.task.row_losses(y, pilot.estimate(np.ascontiguousarray(x[:, :, ::-1])))
+    baseline = pilot.task.row_losses(y, np.tile(pilot.baseline, (len(y), 1)))
+    gain, harm = baseline.mean() - original.mean(), mirrored - original
+    noise = min(2 * harm.std() / math.sqrt(len(y)), 0.2 * gain)
+    return bool(gain > 0 and harm.mean() < _TOLERANCE * gain + noise)

@@ -1,0 +1,305 @@
+"""What every task provides.
+
+A prediction is made in four steps, and the task defines the last three:
+
+    outputs      what one ensemble member's network gives
+    scores       outputs on a scale where members can be averaged: logits, or the target's units
+    estimates    calibrated probabilities, or numbers
+    predictions  what the decision rule makes of the estimates: a class, or a number
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from nntrain.core.errors import SettingError
+from nntrain.core.options import Options
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import spell_shape
+from nntrain.layers import Dense
+from nntrain.layers.base import Graph, Stack
+from nntrain.losses import Loss
+from nntrain.network.head import Head
+from nntrain.network.planning import plan_stack
+from nntrain.tasks.metrics import Metrics
+
+
+class Decision(Options):
+    """The fitted values that turn scores into predictions. The defaults change nothing."""
+
+    temperature: float = 1.0
+    doubt: float = 0.0
+    """Smoothing: this share of probability is spread evenly, so that no class is ruled out."""
+    threshold: float | None = None
+    """The positive class is predicted from this probability up."""
+    preference: tuple[float, ...] | None = None
+    """Class weights. The prediction is the class with the largest weight times probability."""
+    limits: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    """The lowest and highest numbers to predict."""
+
+
+@dataclass(frozen=True)
+class Results:
+    """Scored rows as plain data, from which tables and plots are drawn."""
+
+    truth: Array
+    estimates: Array
+    predicted: Array
+    """In the same encoding as `truth`."""
+    names: Sequence[str] = ()
+    """The names of the classes that `truth` and `predicted` refer to."""
+    positive: int | None = None
+
+
+class Task(Options):
+    """A target, with everything that depends on what kind of target it is.
+
+    Throughout, `y` and `truth` are targets as `encode` returns them, one for each row.
+    """
+
+    kind: ClassVar[str]
+    """Its name in `data.task`."""
+    cells: ClassVar[Literal["labels", "numbers"]]
+    """How a table's target column is read."""
+
+    main_metric: ClassVar[str]
+    """The metric that is shown where there is room for only one."""
+    error_metric: ClassVar[str]
+    """The metric that `error` computes. It compares models, whatever loss they trained with."""
+    summary_metrics: ClassVar[tuple[str, ...]]
+    """The metrics that are shown when training ends."""
+    curve_metrics: ClassVar[tuple[str, ...]]
+    """The metrics that a report plots against the epoch."""
+    tables: ClassVar[tuple[str, ...]]
+    """The names of the tables that `eval` shows."""
+    plots: ClassVar[tuple[str, ...]]
+    """The names of the plots that a report shows."""
+    output_name: ClassVar[str]
+    """The name of the exported graph's output."""
+
+    recipe_dropout: ClassVar[float]
+    """The dropout rate in the default recipe for tables."""
+    recipe_loss: ClassVar[Mapping[str, Any] | None] = None
+    """The loss in the default recipe for images, if it differs from the default loss."""
+
+    name: str
+    width: int
+    """How many scores there are for each row."""
+
+    # Reading the target
+
+    @classmethod
+    @abstractmethod
+    def from_column(
+        cls, name: str, place: str, counts: Mapping[str, int], positive: str | None, dtype: str
+    ) -> Self:
+        """`counts` has each label's number of rows, and is empty if the cells are numbers."""
+
+    @classmethod
+    @abstractmethod
+    def from_array(cls, y: Array, place: str, positive: str | None) -> Self:
+        """The task for an array of raw targets. `place` names their source in messages."""
+
+    @abstractmethod
+    def encode(self, raw: Array, place: str) -> Array:
+        """Turn labels or numbers as they were read into the `y` that the other methods take."""
+
+    def known(self, y: Array) -> Array:
+        """Which rows have a target that the model can predict, unlike an unseen class."""
+        return np.ones(len(y), bool)
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """The labels as the training data spelled them, if the target has any."""
+        return ()
+
+    def labels(self) -> Array | None:
+        """The labels in the type that Python callers get, if the target has any."""
+        return None
+
+    def with_positive(self, label: str | None) -> Self:
+        """This task with `data.positive` applied, where that has a meaning."""
+        return self
+
+    def same_target(self, other: "Task") -> bool:
+        """Whether a last layer that was trained for one task also suits the other."""
+        mine, theirs = ((t.kind, t.name, t.label_names, t.width) for t in (self, other))
+        return mine == theirs
+
+    def settings(self) -> dict[str, Any]:
+        """The settings in a config's `data` section that reproduce this task."""
+        return {"task": self.kind}
+
+    # What splits and encoders need to know about the target
+
+    @abstractmethod
+    def strata(self, y: Array) -> Array:
+        """A small integer for each row. A stratified split keeps their proportions."""
+
+    @abstractmethod
+    def mean_columns(self, y: Array) -> Array:
+        """The standardised columns that target encoding averages for each category."""
+
+    @abstractmethod
+    def lookup_error(self, bins: Array, y: Array) -> float:
+        """The error on the second half of the rows, of each bin's best answer in the first half."""
+
+    # Training
+
+    def fit_head(self, stack: Stack, loss: Loss | None, shape: Shape) -> Head:
+        """Fill in the last dense layer's `units` and the loss, and check both against the task."""
+        dense = [index for index, layer in enumerate(stack) if isinstance(layer, Dense)]
+        if dense and isinstance(last := stack[dense[-1]], Dense) and last.units is None:
+            filled = last.model_copy(update={"units": self.output_width(stack, loss)})
+            stack = (*stack[: dense[-1]], filled, *stack[dense[-1] + 1 :])
+        output = plan_stack(stack, shape).plan.shape
+        head = Head(stack, self.default_loss(stack, output) if loss is None else loss)
+        if not self.accepts_output(output, head.loss):
+            fix = f"Set units: {self.width}, or leave units out." if dense else 'End with "dense".'
+            raise SettingError(
+                f"gives {spell_shape(output)} outputs, but the target has {self.describe_width()}. "
+                + fix,
+                ("model", dense[-1] if dense else len(stack) - 1),
+            )
+        self.check_head(head)
+        return head
+
+    def output_width(self, stack: Stack, loss: Loss | None) -> int:
+        return self.width
+
+    def accepts_output(self, output: Shape, loss: Loss) -> bool:
+        return output == (self.width,)
+
+    @abstractmethod
+    def default_loss(self, stack: Stack, output: Shape) -> Loss: ...
+
+    @abstractmethod
+    def check_head(self, head: Head) -> None:
+        """Refuse a loss or a last layer that does not suit the task."""
+
+    @abstractmethod
+    def check_targets(self, head: Head, y: Array) -> None:
+        """Refuse a loss or a last layer that does not suit these training targets."""
+
+    @abstractmethod
+    def check_settings(
+        self, monitor: str, threshold: float | str | None, positive: str | None
+    ) -> None:
+        """Refuse a `training.monitor`, `training.threshold` or `data.positive` that cannot work."""
+
+    @abstractmethod
+    def fit_scaling(
+        self, head: Head, y: Array, saved: tuple[Array, Array] | None
+    ) -> tuple[Array, Array]:
+        """A member's scale and offset. `saved` has those of the member that it starts from."""
+
+    @abstractmethod
+    def loss_targets(
+        self, y: Array, loss: Loss, output: Shape, scale: Array, offset: Array
+    ) -> Array:
+        """`y` in the form that the loss takes."""
+
+    def class_weights(self, loss: Loss, y: Array) -> Array | None:
+        """The loss's weight for each value of `y`, with a mean of 1 over these rows."""
+        return None
+
+    @abstractmethod
+    def baseline(self, y: Array) -> Array:
+        """The estimate of a model that ignores its inputs."""
+
+    # From outputs to predictions
+
+    def link(self, head: Head, outputs: Array) -> Array:
+        """Turn outputs into scores, before the member's scale and offset are applied."""
+        return outputs
+
+    @abstractmethod
+    def estimates(self, scores: Array, decision: Decision) -> Array: ...
+
+    @abstractmethod
+    def predictions(self, estimates: Array, decision: Decision) -> Array:
+        """What `Model.predict` returns."""
+
+    @abstractmethod
+    def output_columns(self, estimates: Array, decision: Decision) -> list[tuple[str, Array]]:
+        """The columns that the `predict` command writes."""
+
+    def initial_decision(self, loss: Loss, y: Array, threshold: float | str | None) -> Decision:
+        """The decision rule that follows from the config, before any calibration."""
+        return Decision()
+
+    def calibrate_on_training(self, decision: Decision, y: Array) -> Decision:
+        return decision
+
+    def calibrate_on_validation(
+        self, decision: Decision, scores: Array, truth: Array, weights: Array
+    ) -> Decision:
+        return decision
+
+    def tune_threshold(
+        self, decision: Decision, estimates: Array, truth: Array, metric: str
+    ) -> Decision:
+        return decision
+
+    # Scoring
+
+    @abstractmethod
+    def metrics(self, truth: Array, estimates: Array, decision: Decision) -> Metrics: ...
+
+    @abstractmethod
+    def error(self, truth: Array, estimates: Array) -> float:
+        """The value of `error_metric` alone."""
+
+    @abstractmethod
+    def row_losses(self, truth: Array, estimates: Array) -> Array: ...
+
+    @abstractmethod
+    def results(self, truth: Array, estimates: Array, decision: Decision) -> Results: ...
+
+    def details(self, results: Results) -> dict[str, Any]:
+        """What `eval --json` holds beside the metrics."""
+        return {}
+
+    @abstractmethod
+    def mistake_sizes(self, results: Results, rows: Array) -> Array:
+        """How wrong each of these rows is, with 0 for a right answer."""
+
+    # Descriptions
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def describe_width(self) -> str:
+        """For example, "3 classes"."""
+
+    @abstractmethod
+    def describe_baseline(self, baseline: Sequence[float]) -> str:
+        """What the baseline always predicts."""
+
+    def describe_decision(self, decision: Decision) -> list[str]:
+        return []
+
+    @abstractmethod
+    def describe_row(self, results: Results, row: int) -> tuple[str, str]:
+        """The row's true and predicted values."""
+
+    # ONNX
+
+    def export_link(self, head: Head, outputs: str, output: Shape, onnx: Graph) -> str:
+        """`link` as ONNX operators."""
+        return outputs
+
+    @abstractmethod
+    def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:
+        """`estimates` as ONNX operators. Returns the result, and the shape of one of its rows."""
+
+    def export_metadata(self, decision: Decision) -> dict[str, str]:
+        return {"target": self.name}
+
+    @abstractmethod
+    def magnitudes(self, estimates: Array, scale: Array) -> Array:
+        """The size against which an export's error in each estimate is measured."""

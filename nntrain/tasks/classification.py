@@ -1,0 +1,382 @@
+"""Predicting one of several classes."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from nntrain.core.errors import InputError, SettingError
+from nntrain.core.notices import notices
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import counted, listed, quoted, spell_number, suggest
+from nntrain.layers import Dropout, Flatten, Reshape
+from nntrain.layers.base import Graph, Stack
+from nntrain.losses import BinaryCrossEntropy, ClassLoss, CrossEntropy, Loss
+from nntrain.network.head import Head, is_fusable_link, link_of
+from nntrain.tasks.base import Decision, Results, Task
+from nntrain.tasks.calibration import best_threshold, fit_temperature
+from nntrain.tasks.labels import from_one_hot, label_key, require_few_classes, sorted_keys
+from nntrain.tasks.metrics import Metrics, class_metrics, confusion_matrix, log_loss, softmax
+from nntrain.tasks.scaling import standardized
+
+_POSITIVE_NAMES = ("1", "true", "t", "yes", "y", "positive", "pos")
+_TARGET_MEAN_CLASSES = 8
+_MONITORS = ("loss", "accuracy", "balanced_accuracy", "macro_f1", "log_loss")
+_BINARY_MONITORS = ("roc_auc", "average_precision")
+
+
+class Classification(Task):
+    """`y` holds a class index for each row, or `width` for a class that training never saw.
+
+    The scores are logits: their softmax gives the probabilities.
+    """
+
+    kind = "classification"
+    cells = "labels"
+    main_metric = "accuracy"
+    error_metric = "log_loss"
+    summary_metrics = ("accuracy", "log_loss", "roc_auc")
+    curve_metrics = ("accuracy", "macro_f1")
+    tables = ("classes", "confusion")
+    plots = ("confusion", "roc", "precision_recall", "calibration")
+    output_name = "probabilities"
+    recipe_dropout = 0.1
+    recipe_loss: ClassVar[Mapping[str, Any]] = {"type": "cross_entropy", "label_smoothing": 0.1}
+
+    classes: tuple[str, ...]
+    positive: int | None = None
+    """Of two classes, the one to detect."""
+    dtype: str = "str"
+    """The NumPy type in which Python gets the classes back."""
+
+    # Reading the target
+
+    @classmethod
+    def from_column(
+        cls, name: str, place: str, counts: Mapping[str, int], positive: str | None, dtype: str
+    ) -> Self:
+        """Spellings of one label are merged into a class, which is named by the commonest."""
+        groups: dict[str, Counter[str]] = {}
+        for label, count in counts.items():
+            groups.setdefault(label_key(label), Counter())[label] = count
+        if len(groups) < 2:
+            raise InputError(
+                f"{place}: the target {quoted(name)} has only one class, {listed(counts)}, so "
+                "there is nothing to learn. Add rows of another class, or choose another target."
+            )
+        require_few_classes(name, place, len(groups))
+        keys = sorted_keys(groups)
+        classes = tuple(groups[key].most_common(1)[0][0] for key in keys)
+        for key, spelling in zip(keys, classes, strict=True):
+            if len(groups[key]) > 1:
+                notices.info(f"{listed(groups[key])} are one class, {quoted(spelling)}.")
+        default = None
+        if len(classes) == 2:  # The positive class is the one named like "yes", or else the rarer.
+            default = max(
+                (1, 0), key=lambda i: (keys[i] in _POSITIVE_NAMES, -groups[keys[i]].total())
+            )
+        elif positive is not None:
+            found = counted(len(classes), "class")
+            raise SettingError(f"needs two classes, but there are {found}.", ("data", "positive"))
+        task = cls(name=name, classes=classes, width=len(classes), positive=default, dtype=dtype)
+        return task.with_positive(positive)
+
+    @classmethod
+    def from_array(cls, y: Array, place: str, positive: str | None) -> Self:
+        y = from_one_hot(y)
+        labels, counts = np.unique(y, return_counts=True)
+        by_label = dict(zip(map(str, labels), counts.tolist(), strict=True))
+        dtype = y.dtype.name if y.dtype.kind in "iufb" else "str"
+        return cls.from_column("y", place, by_label, positive, dtype)
+
+    def encode(self, raw: Array, place: str) -> Array:
+        if (raw := from_one_hot(raw)).ndim > 1:
+            raise InputError(f"{place}: classification needs one label for each row of y. Check y.")
+        labels, inverse = np.unique(raw, return_inverse=True)
+        return np.asarray(self._indices(map(str, labels))[inverse])
+
+    def known(self, y: Array) -> Array:
+        return y < self.width
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return self.classes
+
+    def labels(self) -> Array:
+        names = np.array(self.classes, dtype=object)
+        if self.dtype == "bool":
+            return np.array([label_key(name) == "true" for name in names])
+        return names if self.dtype == "str" else names.astype(str).astype(self.dtype)
+
+    def with_positive(self, label: str | None) -> Self:
+        if label is None or self.positive is None:
+            return self
+        return self.model_copy(update={"positive": self._index(label, "data", "positive")})
+
+    def settings(self) -> dict[str, Any]:
+        if self.positive is None:
+            return super().settings()
+        return super().settings() | {"positive": self.classes[self.positive]}
+
+    def _indices(self, labels: Iterable[str]) -> Array:
+        known = {label_key(name): index for index, name in enumerate(self.classes)}
+        return np.array([known.get(label_key(label), self.width) for label in labels], np.int64)
+
+    def _index(self, label: str, *setting: str) -> int:
+        if (index := int(self._indices([label])[0])) == self.width:
+            hint = suggest(label, self.classes)
+            raise SettingError(f"names {quoted(label)}, which is not a class. {hint}", setting)
+        return index
+
+    # What splits and encoders need to know about the target
+
+    def strata(self, y: Array) -> Array:
+        return y.astype(np.int16)
+
+    def mean_columns(self, y: Array) -> Array:
+        """An indicator for each of the commonest classes. The rarest class follows from them."""
+        commonest = np.argsort(-np.bincount(y), kind="stable")
+        count = min(max(len(commonest) - 1, 1), _TARGET_MEAN_CLASSES)
+        return standardized(y[:, None] == commonest[:count])
+
+    def lookup_error(self, bins: Array, y: Array) -> float:
+        half, classes = len(y) // 2, y.max() + 1
+        pairs, counts = np.unique(bins[:half] * classes + y[:half], return_counts=True)
+        answers = np.full(bins.max() + 1, np.bincount(y[:half]).argmax())
+        seen, labels = np.divmod(pairs[np.argsort(counts, kind="stable")], classes)
+        answers[seen] = labels  # Each bin's commonest class is written last, and so stays.
+        return float(np.mean(answers[bins[half:]] != y[half:]))
+
+    # Training
+
+    def output_width(self, stack: Stack, loss: Loss | None) -> int:
+        binary = link_of(stack[-1]) == "sigmoid" or isinstance(loss, BinaryCrossEntropy)
+        return 1 if binary and self.width == 2 else self.width
+
+    def accepts_output(self, output: Shape, loss: Loss) -> bool:
+        one_for_two_classes = self.width == 2 and output == (1,) and loss.takes == "numbers"
+        return output == (self.width,) or one_for_two_classes
+
+    def default_loss(self, stack: Stack, output: Shape) -> Loss:
+        binary = link_of(stack[-1]) == "sigmoid" or output == (1,)
+        return BinaryCrossEntropy() if binary else CrossEntropy()
+
+    def check_head(self, head: Head) -> None:
+        """Logits must be turned into probabilities exactly once, by the stack or by the loss."""
+        name, last = head.loss.type_name(), head.stack[-1]
+        place = ("model", len(head.stack) - 1)
+        if not head.loss_takes_logits:
+            if last.bounds != (0, 1) and link_of(last) not in ("softmax", "sigmoid"):
+                raise SettingError(
+                    f'{name} on classes needs probabilities. End the model with "softmax", or '
+                    "use cross_entropy.",
+                    ("loss",),
+                )
+            return
+        binary = isinstance(head.loss, BinaryCrossEntropy)
+        if is_fusable_link(last) and (link_of(last) == "sigmoid") != binary:
+            partner = "cross_entropy" if binary else "binary_cross_entropy"
+            raise SettingError(
+                f"{last.type_name()} does not go with {name}. Use loss: {partner}, or remove it.",
+                place,
+            )
+        if not head.trained:
+            raise SettingError('has nothing to train before it. Add "dense".', place)
+        for index, layer in reversed(list(enumerate(head.trained))):
+            if link_of(layer) in ("softmax", "sigmoid"):
+                raise SettingError(
+                    f"{layer.type_name()} gives probabilities, but {name} would turn them into "
+                    "probabilities again. Keep one built-in softmax or sigmoid, as the very last "
+                    "layer, or use loss: mse.",
+                    ("model", index),
+                )
+            if not isinstance(layer, Dropout | Flatten | Reshape):
+                break
+
+    def check_targets(self, head: Head, y: Array) -> None:
+        self.class_weights(head.loss, y)  # This refuses a weight for a class that does not exist.
+
+    def check_settings(
+        self, monitor: str, threshold: float | str | None, positive: str | None
+    ) -> None:
+        binary, found = self.width == 2, self.describe_width()
+        if not (monitor in _MONITORS or (binary and monitor in _BINARY_MONITORS)):
+            message = f'does not suit a target of {found}. Use "loss".'
+            raise SettingError(message, ("training", "monitor"))
+        if threshold is not None and not binary:
+            message = f"needs two classes, but the target has {found}. Remove it."
+            raise SettingError(message, ("training", "threshold"))
+
+    def fit_scaling(
+        self, head: Head, y: Array, saved: tuple[Array, Array] | None
+    ) -> tuple[Array, Array]:
+        """Class weights add their logarithm to the logits, and the offset takes it out again."""
+        weights = self.class_weights(head.loss, y)
+        return np.ones(self.width), np.zeros(self.width) if weights is None else -np.log(weights)
+
+    def loss_targets(
+        self, y: Array, loss: Loss, output: Shape, scale: Array, offset: Array
+    ) -> Array:
+        if loss.takes == "classes":
+            return y
+        columns = [1] if output == (1,) else np.arange(self.width)
+        return np.asarray(y[:, None] == columns, np.float32)
+
+    def class_weights(self, loss: Loss, y: Array) -> Array | None:
+        if not isinstance(loss, ClassLoss) or loss.class_weights is None:
+            return None
+        counts = np.bincount(y, minlength=self.width)
+        if isinstance(loss.class_weights, str):  # It is "balanced".
+            weights = 1 / np.maximum(counts, 1)
+        else:
+            weights = np.ones(self.width)
+            for name, weight in loss.class_weights.items():
+                weights[self._index(name, "loss", "class_weights")] = weight
+        return np.asarray(weights / np.average(weights, weights=counts))
+
+    def baseline(self, y: Array) -> Array:
+        return np.bincount(y, minlength=self.width) / len(y)
+
+    # From outputs to predictions
+
+    def link(self, head: Head, outputs: Array) -> Array:
+        """A single output belongs to the second of two classes."""
+        single = outputs.shape[1] == 1
+        if not head.loss_takes_logits:  # The outputs are probabilities already.
+            probabilities = np.hstack([1 - outputs, outputs]) if single else outputs
+            return np.asarray(np.log(np.maximum(probabilities, 1e-30)))
+        if single:
+            return np.hstack([np.zeros_like(outputs), outputs])
+        if isinstance(head.loss, BinaryCrossEntropy):
+            return np.asarray(-np.logaddexp(0, -outputs))  # log(sigmoid(outputs))
+        return outputs
+
+    def estimates(self, scores: Array, decision: Decision) -> Array:
+        probabilities = softmax(scores / decision.temperature)
+        if smoothing := decision.doubt:
+            probabilities += smoothing * (1 / self.width - probabilities)
+        return probabilities
+
+    def choose(self, probabilities: Array, decision: Decision) -> Array:
+        """The decision rule, which gives each row's class index."""
+        if decision.threshold is not None and self.positive is not None:
+            detected = probabilities[:, self.positive] >= decision.threshold
+            return np.where(detected, self.positive, 1 - self.positive)
+        if decision.preference is not None:
+            probabilities = probabilities * decision.preference
+        chosen: Array = probabilities.argmax(axis=1)
+        return chosen
+
+    def predictions(self, estimates: Array, decision: Decision) -> Array:
+        labels: Array = self.labels()[self.choose(estimates, decision)]
+        return labels
+
+    def output_columns(self, estimates: Array, decision: Decision) -> list[tuple[str, Array]]:
+        chosen = np.array(self.classes, object)[self.choose(estimates, decision)]
+        names = [f"probability_{name}" for name in self.classes]
+        return [("prediction", chosen), *zip(names, estimates.T, strict=True)]
+
+    def initial_decision(self, loss: Loss, y: Array, threshold: float | str | None) -> Decision:
+        weights = self.class_weights(loss, y)
+        return Decision(
+            preference=None if weights is None else tuple(weights.tolist()),
+            threshold=threshold if isinstance(threshold, float) else None,
+        )
+
+    def calibrate_on_validation(
+        self, decision: Decision, scores: Array, truth: Array, weights: Array
+    ) -> Decision:
+        temperature = fit_temperature(scores, truth, weights / weights.mean())
+        # With n rows, there can be no evidence for an error rate far below 1 / n.
+        return decision.model_copy(update={"temperature": temperature, "doubt": 0.1 / len(truth)})
+
+    def tune_threshold(
+        self, decision: Decision, estimates: Array, truth: Array, metric: str
+    ) -> Decision:
+        threshold = best_threshold(truth == self.positive, estimates[:, self.positive], metric)
+        return decision.model_copy(update={"threshold": threshold})
+
+    # Scoring
+
+    def metrics(self, truth: Array, estimates: Array, decision: Decision) -> Metrics:
+        return class_metrics(truth, estimates, self.choose(estimates, decision), self.positive)
+
+    def error(self, truth: Array, estimates: Array) -> float:
+        return log_loss(truth, estimates)
+
+    def row_losses(self, truth: Array, estimates: Array) -> Array:
+        return np.asarray(-np.log(np.maximum(estimates[np.arange(len(truth)), truth], 1e-6)))
+
+    def results(self, truth: Array, estimates: Array, decision: Decision) -> Results:
+        names = list(self.classes)
+        if not self.known(truth).all():
+            names.append("(not in training)")
+        return Results(truth, estimates, self.choose(estimates, decision), names, self.positive)
+
+    def details(self, results: Results) -> dict[str, Any]:
+        confusion = confusion_matrix(results.truth, results.predicted, len(results.names))
+        return {"classes": list(results.names), "confusion": confusion.tolist()}
+
+    def mistake_sizes(self, results: Results, rows: Array) -> Array:
+        truth = results.truth[rows]
+        probabilities = np.pad(results.estimates[rows], ((0, 0), (0, 1)))  # Unseen classes get 0.
+        missed = 1 - probabilities[np.arange(len(rows)), truth]
+        return np.where(results.predicted[rows] == truth, 0, missed)
+
+    # Descriptions
+
+    def describe(self) -> str:
+        line = f"Classification of {quoted(self.name)}: {listed(self.classes, 10)}"
+        if self.positive is not None:
+            line += f"; positive: {quoted(self.classes[self.positive])}"
+        return line
+
+    def describe_width(self) -> str:
+        return counted(self.width, "class")
+
+    def describe_baseline(self, baseline: Sequence[float]) -> str:
+        return quoted(self.classes[int(np.argmax(baseline))], 20)
+
+    def describe_decision(self, decision: Decision) -> list[str]:
+        if self.positive is None:
+            return []
+        line = f"The positive class is {quoted(self.classes[self.positive])}"
+        if decision.threshold is not None:
+            line += f", predicted from probability {spell_number(decision.threshold)}"
+        return [f"{line}."]
+
+    def describe_row(self, results: Results, row: int) -> tuple[str, str]:
+        chosen = results.predicted[row]
+        predicted = f"{results.names[chosen]} ({results.estimates[row, chosen]:.0%})"
+        return results.names[results.truth[row]], predicted
+
+    # ONNX
+
+    def export_link(self, head: Head, outputs: str, output: Shape, onnx: Graph) -> str:
+        single = output == (1,)
+        if not head.loss_takes_logits:
+            if single:
+                outputs = onnx.Concat(onnx.Sub(1.0, outputs), outputs, axis=1)
+            return onnx.Log(onnx.Max(outputs, 1e-30))
+        if single:
+            return onnx.Concat(onnx.Sub(outputs, outputs), outputs, axis=1)
+        if isinstance(head.loss, BinaryCrossEntropy):
+            return onnx.Neg(onnx.Softplus(onnx.Neg(outputs)))
+        return outputs
+
+    def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:
+        probabilities = onnx.Softmax(onnx.Div(scores, np.float64(decision.temperature)))
+        kept, spread = np.float64(1 - decision.doubt), np.float64(decision.doubt / self.width)
+        return onnx.Add(onnx.Mul(probabilities, kept), spread), (self.width,)
+
+    def export_metadata(self, decision: Decision) -> dict[str, str]:
+        metadata = super().export_metadata(decision) | {"classes": json.dumps(self.classes)}
+        if self.positive is not None:
+            metadata["positive"] = self.classes[self.positive]
+        rule = decision.model_dump(include={"threshold", "preference"}, exclude_none=True)
+        return metadata | {name: json.dumps(value) for name, value in rule.items()}
+
+    def magnitudes(self, estimates: Array, scale: Array) -> Array:
+        return np.ones_like(estimates)

@@ -1,0 +1,85 @@
+"""A config joined to its data: read, split, completed and checked, with no network built yet."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nntrain.config import Config
+from nntrain.core.types import Array, Shape
+from nntrain.data.encoding.base import Encoder
+from nntrain.data.splits import Fold
+from nntrain.data.training_data import TrainingData
+from nntrain.layers import Reshape
+from nntrain.layers.base import Part
+from nntrain.model import Member, Model
+from nntrain.network import Network, planning
+from nntrain.network.head import Head
+from nntrain.recipes import Recipe
+from nntrain.tasks import Task
+
+
+@dataclass(frozen=True)
+class Experiment:
+    config: Config
+    """The config, with every default filled in."""
+    recipe: Recipe | None
+    data: TrainingData
+    folds: Sequence[Fold]
+    encoders: Sequence[Encoder]
+    head: Head
+    source: Model | None = None
+    """The model that `init_from` names."""
+    inherited: Sequence[Mapping[str, Array]] = ()
+    """With `init_from`: each member's initial weights."""
+
+    @property
+    def task(self) -> Task:
+        return self.data.schema.target
+
+    @cached_property
+    def plan(self) -> Part:
+        """The stack as written, for the first member's inputs."""
+        return planning.plan_stack(self.head.stack, self.encoders[0].shape)
+
+    @cached_property
+    def image_shape(self) -> Shape:
+        """One sample's shape, after any reshape that the stack begins with."""
+        first = self.plan.plan.parts[0]
+        return first.plan.shape if isinstance(first.layer, Reshape) else first.input_shape
+
+    @property
+    def batch_rows(self) -> int:
+        return min(self.config.training.batch_size, max(len(fold.train) for fold in self.folds))
+
+    def memory(self) -> int:
+        """Bytes to train one member: weights, gradients, moments, the best and a snapshot."""
+        copies = 2 * (len(self.config.optimizer.moments) + bool(self.config.training.average)) + 5
+        rows = max(self.batch_rows, planning.scoring_rows(self.plan))
+        return planning.memory_needed(self.plan, rows, copies)
+
+    def member(self, fold: int, threads: int, weights: Mapping[str, Array] | None = None) -> Member:
+        encoder, rows = self.encoders[fold], self.folds[fold].train
+        rng = np.random.default_rng([self.config.training.seed, 1, fold])
+        network = Network(self.head.trained, encoder.shape, seed=rng, threads=threads)
+        if weights is not None:
+            network.arena.fill(network.arena.values, weights)
+        elif self.inherited:
+            fresh = network.arena.named(network.arena.values)
+            network.arena.fill(network.arena.values, {**fresh, **self.inherited[fold]})
+        saved = None
+        if self.source is not None and self.source.task.same_target(self.task):
+            start = self.source.member_for(fold)
+            saved = start.scale, start.offset
+        scale, offset = self.task.fit_scaling(self.head, self.data.train.y[rows], saved)
+        return Member(fold, encoder, network, scale, offset)
+
+    def model(self, members: Sequence[Member]) -> Model:
+        """A model of these members, before calibration."""
+        y = self.data.train.y
+        if len(self.folds) == 1:
+            y = y[self.folds[0].train]
+        baseline = tuple(self.task.baseline(y).tolist())
+        decision = self.task.initial_decision(self.head.loss, y, self.config.training.threshold)
+        return Model(self.data.schema, self.head, members, baseline, decision)

@@ -1,0 +1,113 @@
+"""From a config to an experiment: read the data, choose any recipe, fill in defaults, and check."""
+
+from dataclasses import replace
+from functools import partial
+
+from nntrain.config import Config, Document
+from nntrain.config.plugins import Plugins
+from nntrain.core.errors import SettingError
+from nntrain.core.types import Array
+from nntrain.core.wording import spell_shape
+from nntrain.data.splits import Fold
+from nntrain.data.training_data import TrainingData
+from nntrain.model import Model, load
+from nntrain.network import planning
+from nntrain.recipes import Recipe, choose_recipe
+from nntrain.runs.data import folds_of, read_data
+from nntrain.training.experiment import Experiment
+from nntrain.training.observers import Supervisor
+from nntrain.training.trainer import DivergedError, Trainer
+from nntrain.training.warm_start import inherited_weights, warn_of_fresh_layers
+
+_PILOT_THREADS = 2
+"""Rounding depends on the thread count, so it is fixed: a recipe must not depend on the machine."""
+
+
+def prepare(
+    document: Document,
+    plugins: Plugins = (),
+    data: TrainingData | None = None,
+    pilots: bool = False,
+) -> Experiment:
+    """`data` saves reading the rows again. With `pilots`, choosing a recipe may train briefly."""
+
+    def complete(recipe: Recipe) -> Config:
+        return document.validate(plugins, recipe, data_exists=False)
+
+    config = document.validate(plugins, data_exists=data is None)
+    with document.locating():
+        start = config.training.init_from
+        source = None if start is None else load(start, plugins)
+        data = data or read_data(config, plugins)
+        recipe = None
+        if config.model is None:
+            train_pilot = partial(_train_pilot, data, source) if pilots else None
+            recipe = choose_recipe(data, config.data, source, complete, train_pilot)
+            config = complete(recipe)
+        experiment = _build(config, recipe, data, source)
+    if source is not None:
+        warn_of_fresh_layers(experiment.plan, experiment.inherited[0])
+    return experiment
+
+
+def _build(
+    config: Config, recipe: Recipe | None, data: TrainingData, source: Model | None
+) -> Experiment:
+    assert config.model is not None
+    schema, task = data.schema, data.schema.target
+    numbers = config.data.numbers or _default_scaling(config, data.train.x)
+    options = config.data.model_copy(update={**schema.settings(), "numbers": numbers})
+    folds = folds_of(config, data)
+    if source is None:
+        encoders = [schema.fit_encoder(data.train, fold.train, options) for fold in folds]
+    else:
+        encoders = [source.member_for(fold).encoder for fold in range(len(folds))]
+    head = task.fit_head(config.model, config.loss, encoders[0].shape)
+    config = config.model_copy(update={"data": options, "model": head.stack, "loss": head.loss})
+    inherited = []
+    if source is not None:
+        for fold, encoder in enumerate(encoders):
+            plan = planning.plan_stack(head.stack, encoder.shape)
+            same_target = source.task.same_target(task)
+            inherited.append(inherited_weights(source.member_for(fold), plan, same_target))
+    experiment = Experiment(config, recipe, data, folds, encoders, head, source, inherited)
+    _check(experiment)
+    return experiment
+
+
+def _train_pilot(
+    data: TrainingData, source: Model | None, config: Config, rows: Array
+) -> Model | None:
+    pilot = replace(_build(config, None, data, source), folds=[Fold(rows, rows[:0])])
+    try:
+        weights = Trainer(pilot, 0, _PILOT_THREADS).run(Supervisor()).best
+    except DivergedError:
+        return None
+    return pilot.model([pilot.member(0, _PILOT_THREADS, weights)])
+
+
+def _default_scaling(config: Config, x: Array) -> str:
+    """The default for `data.numbers`: tokens stay as they are, and pixels are all scaled alike."""
+    if config.model and config.model[0].index_limit():
+        return "raw"
+    pixels = x.dtype == "uint8" or (x.ndim == 3 and x.shape[-1] > 16)
+    return "shared" if pixels or config.reads_by_position() else "standard"
+
+
+def _check(experiment: Experiment) -> None:
+    config, task, train = experiment.config, experiment.task, experiment.data.train
+    if not any(part.plan.params and not frozen for _, part, frozen in experiment.plan.walk()):
+        raise SettingError('has nothing to train. Add "dense", or unfreeze a layer.', ("model",))
+    planning.require_memory(experiment.memory(), experiment.plan, experiment.batch_rows)
+    task.check_settings(config.training.monitor, config.training.threshold, config.data.positive)
+    task.check_targets(experiment.head, train.y)
+    if config.training.augment.is_active() and len(experiment.image_shape) not in (2, 3):
+        message = f"needs images, but samples are {spell_shape(experiment.image_shape)}. Remove it."
+        raise SettingError(message, ("training", "augment"))
+    if train.weights is not None:
+        parts = [fold.train for fold in experiment.folds]
+        if experiment.data.validation is train:
+            parts += [fold.validation for fold in experiment.folds]
+        if not all(train.weights[rows].any() for rows in parts if len(rows)):
+            message = "is 0 for all the training or validation rows. Delete the rows of weight 0."
+            raise SettingError(message, ("data", "weight"))
