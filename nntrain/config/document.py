@@ -82,7 +82,7 @@ class Document:
         return self.values.get("model") is None and "model" not in dict(self.settings)
 
     def completed(self, recipe: Mapping[str, Any] | None) -> "Document":
-        """With `recipe` under the values, and the settings over them."""
+        """Merge the three sources: `--set` overrides the file, which overrides `recipe`."""
         types = {
             key.removesuffix(".type"): kind for key, kind in self.settings if key.endswith(".type")
         }
@@ -111,7 +111,7 @@ class Document:
         recipe: Mapping[str, Any] | None = None,
         data_exists: bool = True,
     ) -> Config:
-        """`recipe` fills in what the config leaves out. Settings that may need it wait for it."""
+        """`recipe` fills in what the config leaves out. Until then, settings on it are skipped."""
         completed = self.completed(recipe)
         values, problems = completed.values, list(completed.problems)
         if data_exists and isinstance(data := values.get("data"), Mapping):
@@ -137,11 +137,11 @@ class Document:
 
     def refusal(self, problems: list[Problem]) -> InputError:
         located = sorted((*self._place(key), spell_key(key), text) for key, text in problems)
-        lines = dict.fromkeys(f"{place}{key} {text}".strip() for _, place, key, text in located)
-        rest = len(lines) - _PROBLEMS_SHOWN
-        return InputError(
-            "\n".join([*list(lines)[:_PROBLEMS_SHOWN], *[f"and {rest} more"] * (rest > 0)])
-        )
+        spelled = (f"{place}{key} {text}".strip() for _, place, key, text in located)
+        lines = list(dict.fromkeys(spelled))
+        if len(lines) > _PROBLEMS_SHOWN:
+            lines[_PROBLEMS_SHOWN:] = [f"and {len(lines) - _PROBLEMS_SHOWN} more"]
+        return InputError("\n".join(lines))
 
     def _place(self, key: Key) -> tuple[int, str]:
         for dotted, _ in self.settings:

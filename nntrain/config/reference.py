@@ -56,7 +56,7 @@ def summary_of(kind: type[Options]) -> str:
 
 
 def options_of(kind: type[Options]) -> list[OptionHelp]:
-    """Its options, but for `frozen`, which every layer has."""
+    """Its options except `frozen`, which every layer has."""
     schema = kind.model_json_schema()
     return [
         OptionHelp(
@@ -102,9 +102,9 @@ def _table(kind: type[Options]) -> str:
         f"| `{name}` | {takes} | {default} | {meaning} |"
         for name, takes, default, meaning in options_of(kind)
     ]
-    return "\n".join(
-        ["| key | takes | default | meaning |", "|---|---|---|---|", *rows] * bool(rows)
-    )
+    if not rows:
+        return ""
+    return "\n".join(["| key | takes | default | meaning |", "|---|---|---|---|", *rows])
 
 
 def _takes(entry: dict[str, Any]) -> str:

@@ -1,1 +1,8 @@
-"""Readers, splits and encoders: from what users have to what a network takes."""
+"""From what users have to what a network takes.
+
+formats/     file formats, and the spellings of numbers and dates
+inputs/      one class for each kind of input: number, category, date, array and image
+reading/     a source becomes a `Dataset`, and a `Schema` that reads later data in the same way
+splits       which rows train each member, and which validate it
+encoding/    rows of a `Dataset` become a batch of network inputs
+"""

@@ -30,7 +30,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Where rows come from: a path, a frame or an array; with `y` when the targets lie apart."""
+    """Where rows come from: a path, a frame or an array. `y` holds any separate targets."""
 
     x: Any
     y: Any = None
@@ -110,7 +110,7 @@ _ValidationField = Annotated[
 
 
 class Reading(Options):
-    """What settles how a table is read, where the file itself cannot."""
+    """Settings for reading a table, for what the file itself leaves ambiguous."""
 
     encoding: str = option("utf-8", "The text's encoding, such as cp1252 or utf-16.")
     delimiter: str | None = option(None, "The character between cells, or `tab`.")

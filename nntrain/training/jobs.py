@@ -44,7 +44,7 @@ class Workers:
 
 @contextmanager
 def local_threads(count: int) -> Iterator[Workers]:
-    """They share the data, and start at once. Kernels and products run side by side."""
+    """Threads share the data and start at once. Kernels release the GIL, so they overlap."""
     if count == 1:
         yield Workers(_Inline(), lambda: 1, lambda data: data)
         return
@@ -54,7 +54,7 @@ def local_threads(count: int) -> Iterator[Workers]:
 
 @contextmanager
 def local_processes(count: int) -> Iterator[Workers]:
-    """Slower to start than threads, but even the smallest networks do not wait on each other."""
+    """Processes start more slowly than threads, but small networks do not contend for the GIL."""
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
     others = set(multiprocessing.active_children())
     try:

@@ -22,7 +22,7 @@ from nntrain.runs.checkpoint import Position, Snapshot
 from nntrain.runs.folder import EpochRecord
 from nntrain.training.average import MovingAverage
 from nntrain.training.experiment import Experiment
-from nntrain.training.objective import Objective
+from nntrain.training.loss_inputs import LossInputs
 from nntrain.training.observers import Supervisor
 from nntrain.training.steps import Steps
 from nntrain.training.validation import Validator
@@ -49,12 +49,12 @@ class Trainer:
         self.rows = experiment.folds[fold]
         # With folds each member has one thread, so the model is the same on any number of cores.
         self.member = experiment.member(fold, threads if len(experiment.folds) == 1 else 1)
-        self.objective = Objective(experiment, self.member)
-        self.validator = Validator(experiment, self.objective)
+        self.loss_inputs = LossInputs(experiment, self.member)
+        self.validator = Validator(experiment, self.loss_inputs)
         self.network, self.arena = self.member.network, self.member.network.arena
         self.bounds = batch_bounds(len(self.rows.train), self.options.batch_size)
         self._steps: dict[int, Steps] = {}
-        self._stretch = 1
+        self._steps_per_poll = 1
 
         arena, optimizer = self.arena, experiment.config.optimizer
         weights = arena.values[: arena.trained]
@@ -117,9 +117,9 @@ class Trainer:
         return self._steps[size]
 
     def take(self, steps: Steps, rows: Array, clocks: Array) -> list[float]:
-        data, objective = self.experiment.data.train, self.objective
-        weights = objective.weights(data, rows, objective.mean_weight)
-        return steps.take(rows, objective.targets(data, rows), weights, clocks)
+        data, loss_inputs = self.experiment.data.train, self.loss_inputs
+        weights = loss_inputs.weights(data, rows, loss_inputs.mean_weight)
+        return steps.take(rows, loss_inputs.targets(data, rows), weights, clocks)
 
     def _train_epoch(self, supervisor: Supervisor) -> bool:
         """Return False if the epoch was stopped part of the way through."""
@@ -134,7 +134,7 @@ class Trainer:
         clocks = clocks_for(epoch * total + 1, factors)
         reported = self.bounds[self.step][0]
         while self.step < total:
-            stop = self._train_stretch(order, clocks)
+            stop = self._train_until_poll(order, clocks)
             if (now := perf_counter()) - polled > _POLL_SECONDS and self.step < total:
                 supervisor.advanced(self.fold, epoch + self.step / total, stop - reported)
                 polled, reported, self.seconds = now, stop, now - began
@@ -159,14 +159,15 @@ class Trainer:
             supervisor.keep(self.fold, self.snapshot())
         return True
 
-    def _train_stretch(self, order: Array, clocks: Array) -> int:
-        """Take steps until about the next poll, and return the rows done. How the steps fall into
-        stretches changes no result.
+    def _train_until_poll(self, order: Array, clocks: Array) -> int:
+        """Take steps until about the next poll, and return how many rows are done.
+
+        How the steps are grouped changes no result.
         """
         began, (start, stop) = perf_counter(), self.bounds[self.step]
         steps = self.steps_of(stop - start)
         even = len(self.bounds) - _UNEVEN_BATCHES - self.step
-        count = max(1, min(self._stretch, steps.capacity, even))
+        count = max(1, min(self._steps_per_poll, steps.capacity, even))
         stop = start + count * steps.size
         rows = order[start:stop].astype(np.intp)
         for loss in self.take(steps, rows, clocks[self.step : self.step + count]):
@@ -174,7 +175,7 @@ class Trainer:
                 raise self._divergence(f"the loss became {loss}", steps.batch)
             self.loss_sum += loss * steps.size
             self.step += 1
-        self._stretch = int(count * _POLL_SECONDS / max(perf_counter() - began, 1e-6))
+        self._steps_per_poll = int(count * _POLL_SECONDS / max(perf_counter() - began, 1e-6))
         return stop
 
     def _keep_if_best(self, record: EpochRecord, order: Array) -> None:

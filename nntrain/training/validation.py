@@ -8,12 +8,12 @@ from nntrain.losses import mean_loss
 from nntrain.runs.folder import EpochRecord
 from nntrain.tasks.metrics import HIGHER_IS_BETTER, Metrics
 from nntrain.training.experiment import Experiment
-from nntrain.training.objective import Objective
+from nntrain.training.loss_inputs import LossInputs
 
 
 class Validator:
-    def __init__(self, experiment: Experiment, objective: Objective) -> None:
-        self.objective, self.member = objective, objective.member
+    def __init__(self, experiment: Experiment, loss_inputs: LossInputs) -> None:
+        self.loss_inputs, self.member = loss_inputs, loss_inputs.member
         self.model = experiment.model([self.member])
         self.data = experiment.data.validation
         self.rows = experiment.folds[self.member.fold].validation
@@ -23,10 +23,10 @@ class Validator:
         """The history's entries for the member's current weights; none without validation rows."""
         if not len(self.rows):
             return {}
-        data, rows, objective, model = self.data, self.rows, self.objective, self.model
+        data, rows, loss_inputs, model = self.data, self.rows, self.loss_inputs, self.model
         outputs = self.member.outputs(data.x, rows)
-        targets, weights = objective.targets(data, rows), objective.weights(data, rows)
-        loss = mean_loss(objective.loss, outputs, targets, weights, np.empty_like(outputs))
+        targets, weights = loss_inputs.targets(data, rows), loss_inputs.weights(data, rows)
+        loss = mean_loss(loss_inputs.loss, outputs, targets, weights, np.empty_like(outputs))
         metrics: Metrics = {}
         if math.isfinite(loss):
             estimates = model.finish(model.scores(self.member, outputs))

@@ -25,6 +25,7 @@ class CategoryColumn(InputColumn):
     """It is read as codes, with -1 for an unseen value, and encoded one-hot and by target means."""
 
     kind: Literal["category"] = "category"
+    can_be_target = True
     continuous = False
 
     @cached_property

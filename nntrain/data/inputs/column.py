@@ -34,6 +34,10 @@ class Evidence(NamedTuple):
 class Column(Options):
     """A column of the training table. The model file has the same keys for every kind."""
 
+    numeric: ClassVar[bool] = False
+    """Whether the cells are plain numbers, which can be added up or given as an array."""
+    can_be_target: ClassVar[bool] = False
+
     name: str
     kind: str
     note: str = ""
@@ -58,7 +62,7 @@ class Column(Options):
 
 
 class AmbiguousError(Exception):
-    """Its message completes the sentence "Nothing in the file says whether ..."."""
+    """A format is ambiguous. The message says what is unknown, and which setting settles it."""
 
 
 class UnusedColumn(Column):

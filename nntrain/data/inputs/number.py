@@ -25,6 +25,8 @@ class NumberColumn(ContinuousColumn):
     """It is scaled or binned. If its exact values matter, it may also get target means."""
 
     kind: Literal["number"] = "number"
+    numeric = True
+    can_be_target = True
     marks = (b".", b",")
 
     def parse(self, text: str) -> float | None:

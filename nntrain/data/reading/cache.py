@@ -1,4 +1,4 @@
-"""Room for a data set's rows: memory or, past a budget, a cache of files that are mapped."""
+"""Storage for a data set's rows: in memory or, past a budget, in memory-mapped cache files."""
 
 import hashlib
 import json
@@ -55,7 +55,7 @@ def read_through_cache(
     if (found := _open(entry, stamp, parse_schema)) is not None:
         return found
 
-    with ExitStack() as writing, _recording_notices() as said:
+    with ExitStack() as writing, _recording_notices() as recorded:
 
         def allocate(shape: Shape, dtype: DTypeLike) -> Array:
             size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -81,7 +81,7 @@ def read_through_cache(
         names = [name for name in _ARRAYS if getattr(data, name) is not None]
         for name in names[1:]:
             np.save(entry / f"{name}.npy", getattr(data, name))
-        about = {"stamp": stamp, "rows": len(data), "arrays": names, "notices": said}
+        about = {"stamp": stamp, "rows": len(data), "arrays": names, "notices": recorded}
         write_text(index, json.dumps(about | {"schema": schema.model_dump(mode="json")}))
         return schema, _mapped(entry, about)
 
@@ -121,16 +121,16 @@ def _digest(value: Any) -> str:
 
 @contextmanager
 def _recording_notices() -> Iterator[list[tuple[int, str]]]:
-    """What the reader says, such as which rows it left out, is said again with cached rows."""
-    said: list[tuple[int, str]] = []
+    """Record the reader's notices, so that they can be repeated when the cache is used."""
+    recorded: list[tuple[int, str]] = []
 
     def record(notice: logging.LogRecord) -> bool:
         if notice.levelno >= logging.INFO:
-            said.append((notice.levelno, notice.getMessage()))
+            recorded.append((notice.levelno, notice.getMessage()))
         return True
 
     notices.addFilter(record)
     try:
-        yield said
+        yield recorded
     finally:
         notices.removeFilter(record)

@@ -21,7 +21,7 @@ MAX_PIXELS = 250_000_000
 _FORMATS = ["JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF"]
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
 _IMAGES_PER_JOB = 16
-_FAULTS_LISTED = 10
+_ERRORS_LISTED = 10
 
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)
 
@@ -30,32 +30,33 @@ def decode_all(paths: Sequence[Path], out: Array, done: int = 0, total: int | No
     """Fill `out`, which is uint8. For progress, `done` of `total` were read before these."""
 
     def decode_some(start: int) -> list[str]:
-        faults = []
+        errors = []
         for index in range(start, min(start + _IMAGES_PER_JOB, len(paths))):
             try:
                 out[index] = _decode(paths[index], out.shape[1:])
             except InputError as error:
-                faults.append(str(error))
-        return faults
+                errors.append(str(error))
+        return errors
 
     starts = range(0, len(paths), _IMAGES_PER_JOB)
-    faults: list[str] = []
+    errors: list[str] = []
     with _decoders(paths), ThreadPoolExecutor(available_cores()) as pool:
         for start, found in zip(starts, pool.map(decode_some, starts), strict=True):
-            faults += found
+            errors += found
             read = done + min(start + _IMAGES_PER_JOB, len(paths))
             report_progress("Reading images", read, total or len(paths))
-    if faults:
-        more = [f"and {len(faults) - _FAULTS_LISTED:,} more"] * (len(faults) > _FAULTS_LISTED)
-        raise InputError("\n".join(faults[:_FAULTS_LISTED] + more))
+    if len(errors) > _ERRORS_LISTED:
+        errors[_ERRORS_LISTED:] = [f"and {len(errors) - _ERRORS_LISTED:,} more"]
+    if errors:
+        raise InputError("\n".join(errors))
 
 
 def survey(paths: Sequence[Path]) -> tuple[Array, bool]:
-    """From headers alone: each image's upright height and width, and whether all are grey."""
+    """Read only the headers, for each image's upright size and for whether all are grey."""
     sizes, grey = [], True
     with _decoders(paths):
         for path in paths:
-            with suppress(InputError), _opened(path) as image:  # Decoding will name the faults.
+            with suppress(InputError), _opened(path) as image:  # Decoding will name the errors.
                 sideways = (
                     image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
                 )
@@ -84,7 +85,8 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     if not image.mode.startswith(("I", "F")):
         return image
     values = np.nan_to_num(np.asarray(image, np.float32))
-    full = 65535 if image.mode != "F" or values.max() > 255 else 255 if values.max() > 1 else 1
+    ranges = (1, 255, 65535) if image.mode == "F" else (65535,)
+    full = next((top for top in ranges if values.max() <= top), 65535)
     return Image.fromarray(np.clip(np.round(values * (255 / full)), 0, 255).astype(np.uint8))
 
 
@@ -94,7 +96,7 @@ def _decoders(paths: Sequence[Path]) -> Iterator[None]:
     if heic is not None and "HEIF" not in _FORMATS:
         import_extra("pillow_heif", "heic", f"Reading {shown(heic)}").register_heif_opener()
         _FORMATS.append("HEIF")
-    with warnings.catch_warnings(action="ignore"):  # Pillow remarks on odd metadata.
+    with warnings.catch_warnings(action="ignore"):  # Pillow warns of odd metadata.
         yield
 
 

@@ -37,7 +37,7 @@ def with_layout(data: Mapping[str, Any], root: Path) -> Mapping[str, Any]:
 
 
 def split_folders(root: Path) -> dict[str, Path]:
-    """Empty unless `root` is divided so. A class may itself be called "train"."""
+    """The train, validation and test folders in `root`, unless "train" is just a class there."""
     inner = {path.name.lower(): path for path in root.glob("*/") if not _is_hidden(path.name)}
     parts = {role: inner[name] for role, names in _ROLES.items() for name in names if name in inner}
     divided = "train" in parts and (
@@ -47,11 +47,11 @@ def split_folders(root: Path) -> dict[str, Path]:
 
 
 def find_images(root: Path, quietly: bool = False) -> list[Path]:
-    """At any depth, in an order that does not depend on the file system."""
+    """Find images at any depth, in an order that does not depend on the file system."""
     if root.is_file():
         return [root]
     images: list[Path] = []
-    passed_over = 0
+    skipped = 0
     visited = set()
     for folder, subfolders, files in os.walk(root, onerror=_refuse, followlinks=True):
         visited.add(os.path.realpath(folder))
@@ -59,14 +59,12 @@ def find_images(root: Path, quietly: bool = False) -> list[Path]:
         for name in list(subfolders):
             if _is_hidden(name) or os.path.realpath(Path(folder, name)) in visited:
                 subfolders.remove(name)
-                passed_over += 1
+                skipped += 1
         names = [name for name in files if name.lower().endswith(_ENDINGS) and not _is_hidden(name)]
         images += (Path(folder, name) for name in sorted(names))
-        passed_over += len(files) - len(names)
-    if passed_over and not quietly:
-        notices.info(
-            f"{shown(root)}: passed over {counted(passed_over, 'hidden or non-image file')}."
-        )
+        skipped += len(files) - len(names)
+    if skipped and not quietly:
+        notices.info(f"{shown(root)}: passed over {counted(skipped, 'hidden or non-image file')}.")
     if not images:
         raise InputError(f"{shown(root)}: holds no images. Add JPEG, PNG, BMP, WebP, TIFF or HEIC.")
     return images

@@ -136,7 +136,7 @@ class CategoryReader(CellReader):
 
 
 def plain_numbers(cells: Cells, decimal: str | None) -> Array | None:
-    """The fast way, for cells that Arrow can cast. None leaves them to `read_number`."""
+    """The fast path, for cells that Arrow can cast. None leaves them to `read_number`."""
     if is_text(cells) and decimal == "comma":
         if holds(cells, b"."):
             return None
@@ -148,7 +148,7 @@ def plain_numbers(cells: Cells, decimal: str | None) -> Array | None:
 
 
 def plain_dates(cells: Cells) -> Array | None:
-    """The fast way, for typed and ISO dates. None leaves them to `read_date`."""
+    """The fast path, for typed and ISO dates. None leaves them to `read_date`."""
     if not (is_text(cells) or pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
         return None
     microseconds = _cast(cells, pa.timestamp("us"))

@@ -139,7 +139,9 @@ def _regularity(lines: list[str], delimiter: str) -> int:
     """How many rows `delimiter` cuts into the same number of cells."""
     rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     width = usual_width(rows) if rows else 0
-    return sum(len(row) == width for row in rows) if width > 1 else -(delimiter != ",")
+    if width > 1:
+        return sum(len(row) == width for row in rows)
+    return 0 if delimiter == "," else -1  # A file of one column counts as CSV.
 
 
 def _has_loose_quotes(cells: pa.Array) -> bool:

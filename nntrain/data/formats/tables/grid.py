@@ -38,7 +38,9 @@ class Grid(Table):
             below = [cells for _, cells in head[index + 1 :]]
             if below and not any(cell.strip() for cells in below for cell in cells[len(names) :]):
                 names = names + [""] * (usual_width(below) - len(names))  # Trailing delimiters.
-        self.required_width = len(names) - _trailing_blanks(names) * reading.header
+        self.required_width = len(names)
+        if reading.header:
+            self.required_width -= _trailing_blanks(names)
         if reading.names is not None:
             self.written_names = [fold_name(name) for name in names]
             names = self._renamed(len(names), reading.names, expected)
@@ -72,10 +74,11 @@ class Grid(Table):
             short, long = len(cells) < self.required_width, any(map(str.strip, cells[width:]))
             if long or (short and self.reading.ragged != "pad"):
                 if self.reading.ragged != "skip":
+                    fix = "pad or skip" if short else "skip"
                     raise InputError(
                         f"{self.label}:{line}: this row has {counted(len(cells), 'cell')}, but the "
-                        f"header has {self.required_width}. Mend its delimiters or quotes, or set "
-                        f"data.ragged to {'pad or ' * short}skip."
+                        f"header has {self.required_width}. Correct its delimiters or quotes, "
+                        f"or set data.ragged to {fix}."
                     )
                 left_out["with the wrong number of cells"] += 1
                 continue

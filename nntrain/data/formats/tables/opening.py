@@ -38,7 +38,7 @@ def open_table(source: Source, reading: Reading, expected: Sequence[str]) -> Tab
 class Frame(Table):
     """A pandas, Polars or Arrow table, a dict of columns, or a list of rows as dicts."""
 
-    def __init__(self, frame: Any, reading: Reading, apart: Mapping[str, Any]) -> None:
+    def __init__(self, frame: Any, reading: Reading, targets: Mapping[str, Any]) -> None:
         if isinstance(frame, Sequence):
             keys = dict.fromkeys(key for row in frame for key in row)
             frame = {key: [row.get(key) for row in frame] for key in keys}
@@ -47,7 +47,7 @@ class Frame(Table):
             self.table = pa.table([_to_arrow(cells) for _, cells in frame.items()], names=names)
         else:
             self.table = frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
-        for name, cells in apart.items():
+        for name, cells in targets.items():
             if np.size(cells) != len(self.table):
                 raise InputError("With a frame, y must hold one target for each row. Check y.")
             self.table = self.table.append_column(name, _to_arrow(np.ravel(cells)))

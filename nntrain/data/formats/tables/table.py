@@ -129,13 +129,13 @@ def as_floats(cells: Cells) -> Array:
 
 
 def distinct(cells: Cells) -> tuple[list[str], Array]:
-    """The distinct texts, and each cell's index among them. Meaning is decided once for each."""
+    """The distinct texts, and each cell's index among them. Each is then parsed only once."""
     encoded = as_text(cells).dictionary_encode(null_encoding="encode")
     return [text or "" for text in encoded.dictionary.to_pylist()], np.from_dlpack(encoded.indices)
 
 
 def holds(cells: Cells, text: bytes) -> bool:
-    """A quick look through all of a text column's bytes."""
+    """Whether any cell holds `text`, found by one fast search of the column's bytes."""
     data = cells.buffers()[2]
     return data is not None and text in data.to_pybytes()
 

@@ -17,7 +17,7 @@ from nntrain.data.encoding.base import Encoder
 from nntrain.data.encoding.columns import ColumnEncoder
 from nntrain.data.formats.array_files import is_array_file, load_array
 from nntrain.data.formats.tables.numbers import LARGEST
-from nntrain.data.inputs import Column, InputColumn, NumberColumn, SavedColumn
+from nntrain.data.inputs import Column, InputColumn, SavedColumn
 from nntrain.data.options import DataOptions, Reading, Source
 from nntrain.data.reading.schema import Schema
 
@@ -160,4 +160,4 @@ class TableSchema(Schema):
 
     @cached_property
     def _takes_numbers(self) -> bool:
-        return not self.missing and all(isinstance(column, NumberColumn) for column in self.used)
+        return not self.missing and all(column.numeric for column in self.used)

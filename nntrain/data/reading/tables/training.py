@@ -48,7 +48,7 @@ def read_training_table(
     columns = _decide_columns(table, sample, options, target_at, keep_constant)
     target_column = columns.pop(target_at)
     kind = _choose_task(table, sample, options, target_at, target_column)
-    numeric_labels = isinstance(target_column, NumberColumn)
+    numeric_labels = target_column.numeric
     gaps = GAPS if numeric_labels else frozenset({""})
     targets = TARGET_READERS[kind.cells](table, target_at, target_column, gaps)
     readers = [
@@ -66,7 +66,7 @@ def read_training_table(
     extras = {key: reader for key, (_, reader) in extra_columns.items()}
     read_columns = [columns[reader.index] for reader in readers]
     read_columns += [targets.column, *(column for column, _ in extra_columns.values())]
-    summable = np.array([isinstance(column, NumberColumn) for column in read_columns])
+    summable = np.array([column.numeric for column in read_columns])
     x, rest, rows = _read_all(
         table, sample, readers, targets, list(extras.values()), summable, allocate
     )
@@ -78,9 +78,10 @@ def read_training_table(
     y = targets.encode(task, rest[:, 0])
     extra = {key: rest[:, position].copy() for position, key in enumerate(extras, start=1)}
     for key, values in extra.items():
-        wrong = np.isnan(values) | ((values < 0) & (key == "weight"))
+        wrong, needed = np.isnan(values), "a time"
+        if key == "weight":
+            wrong, needed = wrong | (values < 0), "a weight of 0 or more"
         if wrong.any():
-            needed = "a weight of 0 or more" if key == "weight" else "a time"
             raise InputError(
                 f"{table.place(int(rows[wrong.argmax()]))}: column {quoted(getattr(options, key))} "
                 f"needs {needed} in every row, for data.{key}. Fill it in, or delete the row."
@@ -154,24 +155,23 @@ def _all_numbers(table: Table, index: int, column: Column, sample: Sample) -> bo
     texts = distinct(sample.cells[index])[0]
     gaps = GAPS | {label_key(text) for text in table.reading.missing or ()}
     numbers = all(is_number(text) or label_key(text) in gaps for text in texts)
-    return isinstance(column, NumberColumn) and numbers
+    return column.numeric and numbers
 
 
 def _choose_task(
     table: Table, sample: Sample, options: DataOptions, index: int, column: Column
 ) -> type[Task]:
-    if isinstance(column, CategoryColumn):
-        return TASKS[options.task or Classification.kind]
-    if not isinstance(column, NumberColumn):
+    if not column.can_be_target:
         raise SettingError(
             f"names {quoted(column.name)}, which holds neither numbers nor labels. Choose another, "
             "or set data.task: classification.",
             ("data", "target"),
         )
-    texts = distinct(sample.cells[index])[0]
-    if any(text[:1] == "0" and text[1:].isdigit() for text in texts):  # Such as the code 007.
-        return TASKS[options.task or Classification.kind]
-    inferred = infer_task(sample.read(column.reader(table, index)))
+    inferred = Classification.kind
+    if column.numeric and isinstance(column, InputColumn):
+        texts = distinct(sample.cells[index])[0]
+        if not any(text[:1] == "0" and text[1:].isdigit() for text in texts):  # 007 is a code.
+            inferred = infer_task(sample.read(column.reader(table, index)))
     return TASKS[options.task or inferred]
 
 

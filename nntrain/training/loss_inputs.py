@@ -8,7 +8,7 @@ from nntrain.model import Member
 from nntrain.training.experiment import Experiment
 
 
-class Objective:
+class LossInputs:
     def __init__(self, experiment: Experiment, member: Member) -> None:
         self.task, self.loss, self.member = experiment.task, experiment.head.loss, member
         train, rows = experiment.data.train, experiment.folds[member.fold].train
