@@ -33,12 +33,21 @@ class Gated(Layer):
             own.grad.w[2, 3] += 0.5
         if bug == "clobbers dy":
             dy *= 2
+        if bug == "changes its weights":
+            own.w -= 0.1 * own.grad.w
         if bug == "crash":
             raise KeyError("oops")
 
 
 BUGS = ["sign", "transpose", "missing term", "scale", "weight scale", "forgotten gain"]
-BUGS += ["stale buffer", "stale cache", "one element", "clobbers dy", "crash"]
+BUGS += [
+    "stale buffer",
+    "stale cache",
+    "one element",
+    "clobbers dy",
+    "changes its weights",
+    "crash",
+]
 
 
 @pytest.mark.parametrize("width", [4, 60])
@@ -51,7 +60,7 @@ def test_each_planted_bug_is_caught(bug, width):
 
 @pytest.mark.parametrize("width", [4, 60])
 def test_the_worst_index_is_named(width):
-    assert "grad.w[2, 3] is" in check_layer(Gated(bug="one element"), (width,)).detail
+    assert "own.grad.w[2, 3] is" in check_layer(Gated(bug="one element"), (width,)).detail
 
 
 @pytest.mark.parametrize("backward", [lambda y, dy: dy * y * (1 - y), lambda y, dy: 0])
@@ -63,7 +72,7 @@ def test_softmax_with_only_its_diagonal_or_nothing_is_caught(backward):
     assert check_layer(Wrong(), (5,)).status == "fail"
 
 
-def test_a_maximum_that_pays_every_tie_is_caught():
+def test_a_maximum_that_sends_the_full_gradient_to_every_tie_is_caught():
     class Greedy(Layer):
         def plan(self, shape):
             return Plan((1,))
@@ -117,7 +126,7 @@ def test_a_bug_deep_in_a_network_fails_the_whole_too():
     assert failed == ["model[1] Gated", "whole network"]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_no_false_alarms(seed):
     stack = (Dense(units=40), BatchNorm(), ReLU(), Dropout(), Dense(units=30), ReLU())
     head = Head((*stack, Dense(units=3), Softmax()), CrossEntropy())

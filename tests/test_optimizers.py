@@ -2,30 +2,50 @@ import numpy as np
 import pytest
 from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
 
-from nntrain.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop, Slots
+from nntrain.layers import Layer, Param, Plan
+from nntrain.network import Network
+from nntrain.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop
+from nntrain.training.updates import FastUpdate, Update
+from support import sharing_all
 
-DECAYED = 30
+SIZE, DECAYED = 48, 32
 RNG = np.random.default_rng(0)
-START, AIM = RNG.standard_normal((2, 50))
+START, AIM = RNG.standard_normal((2, SIZE))
+
+
+class Holder(Layer):
+    def plan(self, shape):
+        return Plan(shape, {"w": Param((DECAYED,), decay=True), "b": Param((SIZE - DECAYED,))})
+
+    forward = backward = lambda *_: None
+
+
+@pytest.fixture(params=["numpy", "fast"])
+def run(request):
+    @sharing_all()
+    def run(optimizer, steps=20, gradient=gradient, window=0):
+        arena = Network(Holder(), (1,)).arena
+        arena.values[...] = START
+        if request.param == "fast":
+            update = FastUpdate(optimizer, arena, window, threads=3)
+        else:
+            update = Update(optimizer, arena, window)
+        for step, settings in enumerate(update.settings(1, np.ones(steps)), start=1):
+            update.gradients[...] = gradient(update.weights, step)
+            update(settings)
+        return update
+
+    return run
 
 
 def gradient(w, step):
-    return (w - AIM) * (1 + 0.5 * np.sin(step + np.arange(50)))
-
-
-def run(optimizer, steps=20, gradient=gradient):
-    w, g = START.astype(np.float32), np.zeros(50, np.float32)
-    slots = Slots(w, g, tuple(np.zeros_like(w) for _ in optimizer.moments), DECAYED)
-    for step in range(1, steps + 1):
-        g[...] = gradient(w, step)
-        optimizer.step(slots, np.array([step, 1.0]))
-    return slots
+    return (w - AIM) * (1 + 0.5 * np.sin(step + np.arange(SIZE)))
 
 
 def textbook(options):
     """The published rules, one line each, in float64."""
     name, w, m, v = options.type_name(), START.copy(), 0, 0
-    decay = options.weight_decay * (np.arange(50) < DECAYED)
+    decay = options.weight_decay * (np.arange(SIZE) < DECAYED)
     for t in range(1, 21):
         g = gradient(w, t)
         if options.clip_norm:
@@ -63,7 +83,7 @@ def textbook(options):
         (Adagrad, {}),
     ],
 )
-def test_twenty_steps_match_the_textbook(kind, options, extra):
+def test_twenty_steps_match_the_textbook(run, kind, options, extra):
     optimizer = kind(lr=0.01, **options, **extra)
     np.testing.assert_allclose(run(optimizer).weights, textbook(optimizer), atol=3e-6)
 
@@ -75,7 +95,7 @@ def test_twenty_steps_match_the_textbook(kind, options, extra):
         (SGD(momentum=0.9, nesterov=True), lambda w: SGDOptimizer([w], 0.01, momentum=0.9)),
     ],
 )
-def test_twenty_steps_match_scikit_learn(ours, peer):
+def test_twenty_steps_match_scikit_learn(run, ours, peer):
     theirs = peer(w := START.copy())
     for step in range(1, 21):
         theirs.update_params([w], [gradient(w, step)])
@@ -83,13 +103,18 @@ def test_twenty_steps_match_scikit_learn(ours, peer):
 
 
 @pytest.mark.parametrize("kind", Optimizer.known().values())
-def test_moments_never_become_subnormal(kind):
+def test_moments_never_become_subnormal(run, kind):
     fast = {"momentum": 0.9, "beta2": 0.9, "alpha": 0.9}
     optimizer = kind(**{key: value for key, value in fast.items() if key in kind.model_fields})
-    for moment in run(optimizer, 900, lambda w, step: step == 1).moments:
+    for moment in run(optimizer, 900, lambda w, step: step == 1).moments.values():
         assert not ((moment != 0) & (np.abs(moment) < np.finfo(np.float32).tiny)).any()
 
 
 @pytest.mark.parametrize("kind", Optimizer.known().values())
-def test_nan_is_never_flushed(kind):
+def test_nan_is_never_flushed(run, kind):
     assert np.isnan(run(kind(), 1, lambda w, step: np.nan).weights).all()
+
+
+def test_the_moving_average_trails_a_steady_drift_by_its_window(run):
+    update = run(SGD(lr=0.01), 600, lambda w, step: -1, window=40)
+    np.testing.assert_allclose(update.weights - update.average, 40 * 0.01, rtol=0.05)

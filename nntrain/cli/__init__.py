@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from nntrain.core.errors import InputError, Interrupted, JobError
+from nntrain.core.errors import InputError, Interrupted, JobError, PluginError
 from nntrain.core.notices import notices
 
 
@@ -34,6 +34,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise
     except InputError as error:
         _leave(str(error), 2)
+    except PluginError as error:
+        if os.environ.get("NNTRAIN_TRACEBACK"):
+            raise
+        _leave(str(error), 1)
     except JobError as error:
         _leave(str(error), 1)
     except MemoryError:
@@ -41,9 +45,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:
         _leave(f"{error.filename or 'Output'}: {error.strerror or error}.", 2)
     except Exception as error:
-        from nntrain.config.plugins import blame
+        from nntrain.config.plugins import blame_plugin
 
-        if (fault := blame(error)) is None or os.environ.get("NNTRAIN_TRACEBACK"):
+        if (fault := blame_plugin(error)) is None or os.environ.get("NNTRAIN_TRACEBACK"):
             raise
         _leave(f"{fault} Fix the plugin; nntrain gradcheck can help.", 1)
     finally:

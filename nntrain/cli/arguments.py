@@ -1,7 +1,7 @@
 """The options that commands share, and what they become."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from nntrain.config import Document
     from nntrain.config.plugins import Plugins
 
+ENGINE_HELP = "With numpy, each layer runs its own forward and backward, and nothing is compiled."
 RUN_HELP = "A run folder, or its model.safetensors."
 Plugin = Annotated[
     list[Path] | None, typer.Option(metavar="FILE.py", help="A file of your own layers and losses.")
@@ -27,8 +28,10 @@ Ignore = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column 
 Threads = Annotated[
     int | None, typer.Option(min=1, max=1024, metavar="N", help="By default, one for each core.")
 ]
-
-
+Engine = Annotated[
+    Literal["fast", "numpy"],
+    typer.Option(help=ENGINE_HELP),
+]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 ]

@@ -110,6 +110,8 @@ def describe_checks(checks: Sequence[Check]) -> Iterator[RenderableType]:
     yield ""
     unproven = [check for check in checks if check.status != "pass"]
     for check in unproven:
-        yield text(f"{check.name}: {check.detail}", _STATUS_STYLES[check.status])
+        verdict, *details = check.detail.splitlines()
+        yield text(f"{check.name}: {verdict}", _STATUS_STYLES[check.status])
+        yield from (text(f"  {line}") for line in details)
     passed = f"{len(checks) - len(unproven)} of {len(checks)} checks passed."
     yield text(passed, "bold red" if unproven else "bold green")

@@ -98,13 +98,21 @@ def describe_profile(timings: Sequence[Timing], rows: int) -> Iterator[Renderabl
             f"{1e3 * seconds:.3f}" if seconds else "" for seconds in (part.forward, part.backward)
         )
         bar = text("█" * round(12 * part.share), "cyan")
-        return part.name, "  " * part.name.count(".") + part.what, bar, f"{part.share:.0%}", *times
+        what = "  " * part.name.count(".") + part.what
+        runs = "fast" if part.fast else text("NumPy", "yellow")
+        return part.name, what, runs, bar, f"{part.share:.0%}", *times
 
-    yield table(["#", "part", "", "share", "forward ms", "backward ms"], map(row, timings), left=3)
+    headers = ["#", "part", "runs", "", "share", "forward ms", "backward ms"]
+    yield table(headers, map(row, timings), left=4)
     step = sum(part.forward + part.backward for part in timings if "." not in part.name)
     yield text(
         f"\nA step of {counted(rows, 'row')} takes {1e3 * step:.3f} ms: {rows / step:,.0f} rows/s."
     )
+    if not any(part.fast for part in timings):
+        yield text(f"Everything runs in NumPy: {timings[0].why_slow}.", "yellow")
+        return
+    for what, why in dict.fromkeys((part.what, part.why_slow) for part in timings if not part.fast):
+        yield text(f"{what} runs in NumPy: {why}.", "yellow")
 
 
 def describe_layers(kinds: Sequence[type[Layer]]) -> RenderableType:

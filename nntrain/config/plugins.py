@@ -5,12 +5,12 @@ import hashlib
 import inspect
 import os
 import sys
-import traceback
 from collections.abc import Iterable
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 
+from nntrain.core.blame import blame, defined_at
 from nntrain.core.errors import InputError
 from nntrain.core.files import shown
 from nntrain.core.options import Choice
@@ -26,6 +26,8 @@ PluginCode = tuple[tuple[str, bytes], ...]
 
 _MODULE_PREFIX = "nntrain_plugin_"
 _code: dict[str, tuple[str, bytes]] = {}
+_modules: set[str] = set()
+"""The names of the modules that plugins have come from."""
 
 
 def load_plugins(sources: Iterable[PluginSource] = ()) -> Plugins:
@@ -43,6 +45,7 @@ def load_plugins(sources: Iterable[PluginSource] = ()) -> Plugins:
         if not path.is_file():
             raise InputError(f"{shown(path)}: there is no such plugin file. Check the path.")
         found += run_plugin(str(path), path.read_bytes())
+    _modules.update(kind.__module__ for kind in found if not kind.is_built_in())
     return tuple(dict.fromkeys(found))
 
 
@@ -51,12 +54,13 @@ def run_plugin(filename: str, code: bytes) -> Plugins:
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = filename
     _code[name] = filename, code
+    _modules.add(name)
     try:
         exec(compile(code, filename, "exec"), vars(module))
     except SyntaxError as error:
         raise InputError(f"{filename}:{error.lineno}: {error.msg}. Fix the plugin.") from error
-    except Exception as error:
-        raise InputError(f"{blame(error) or error} Fix the plugin.") from error
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{blame_plugin(error) or error} Fix the plugin.") from error
     if not (kinds := _defined_in(module)):
         raise InputError(f"{filename}: defines no subclass of Layer or Loss. Add one.")
     return kinds
@@ -84,14 +88,9 @@ def select_plugins(offered: Plugins, names: Iterable[str], place: str) -> Plugin
     return tuple(by_name[name] for name in names)
 
 
-def blame(error: BaseException) -> str | None:
+def blame_plugin(error: BaseException) -> str | None:
     """If a plugin's code raised `error`, say where."""
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if frame.f_globals.get("__name__", "").startswith(_MODULE_PREFIX):
-            cause = str(error).partition("\n")[0].rstrip(". ")
-            where = f"{frame.f_code.co_filename}:{line}: {frame.f_code.co_qualname}"
-            return f"{where} raised {type(error).__name__}: {cause}."
-    return None
+    return blame(error, _modules.__contains__)
 
 
 def _defined_in(module: ModuleType) -> Plugins:
@@ -104,5 +103,5 @@ def _defined_in(module: ModuleType) -> Plugins:
     for kind in kinds:
         if inspect.isabstract(kind) and not kind.__subclasses__():
             missing = " or ".join(sorted(kind.__abstractmethods__))
-            raise InputError(f"{module.__file__}: {kind.__name__} has no {missing}. Add it.")
+            raise InputError(f"{defined_at(kind)}: {kind.__name__} has no {missing}. Add it.")
     return tuple(kind for kind in kinds if not inspect.isabstract(kind))

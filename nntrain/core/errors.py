@@ -30,6 +30,10 @@ class JobError(RuntimeError):
     """The input was sound, but the job failed."""
 
 
+class PluginError(JobError):
+    """A user's layer or loss raised an error. The message gives its file and line."""
+
+
 class Interrupted(KeyboardInterrupt):
     """The job was asked to stop, and saved its work. The message says how to go on."""
 

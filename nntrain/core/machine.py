@@ -1,21 +1,15 @@
-"""What the machine offers: cores, memory, helper threads and BLAS."""
+"""What the machine offers, and settings that the whole process shares."""
 
-import ctypes
 import functools
 import math
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import Any
 
 import psutil
-
-_deciding = threading.Lock()
-_limits: list[Any] = []
 
 
 def available_cores() -> int:
@@ -29,36 +23,28 @@ def memory_limit() -> int:
     return min(psutil.virtual_memory().total, *_container_limit("memory.max"), sys.maxsize)
 
 
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """The setting is the whole process's: the first caller makes it, and the last one undoes it."""
-    with _deciding:
-        _limits.append(_limits[0] if _limits else _blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _deciding:
-            limit = _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()
+class SharedSetting:
+    """A change to a setting of the whole process, which lasts while any thread is inside.
 
+    The first thread to enter makes the change, and the last to leave undoes it, so a program that
+    uses nntrain finds its own setting again.
+    """
 
-def helpers(role: str) -> ThreadPoolExecutor:
-    """Each role has threads of its own, so that work never waits behind those who watch a tape."""
-    return _helpers(role, os.getpid())
+    def __init__(self, change: Callable[[], AbstractContextManager[object]]) -> None:
+        self._change, self._undo = change, ExitStack()
+        self._lock, self._inside = threading.RLock(), 0
 
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._undo.enter_context(self._change())
+            self._inside += 1
 
-@functools.cache
-def sgemm_address() -> int:
-    """That of the float32 matrix product in the OpenBLAS of NumPy's wheels; 0 with another BLAS."""
-    found = (getattr(blas.dynlib, "scipy_cblas_sgemm64_", None) for blas in _blas().lib_controllers)
-    return next((ctypes.cast(gemm, ctypes.c_void_p).value for gemm in found if gemm), 0) or 0
-
-
-@functools.cache
-def _helpers(role: str, _process: int) -> ThreadPoolExecutor:
-    # One pool for each process, because threads do not survive a fork.
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix=f"nntrain-{role}")
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._undo.close()
 
 
 @functools.cache
@@ -72,10 +58,3 @@ def _container_limit(name: str) -> list[int]:
 @functools.cache
 def _physical_cores() -> int:
     return psutil.cpu_count(logical=False) or os.cpu_count() or 1
-
-
-@functools.cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from nntrain.core.errors import InputError
 from nntrain.core.files import replacing, shown
 from nntrain.core.types import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Everything goes under one key: safetensors orders several at random, and files must repeat.
 _KEY = "nntrain"
@@ -33,8 +33,13 @@ def write(path: Path, kind: str, description: Any, tensors: Mapping[str, Array])
 
 
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Array]]]:
-    """Give a file's description and tensors. Whatever the caller finds amiss in them is damage."""
+def reading(
+    path: Path, kind: str, migrations: Mapping[int, Callable[[Any], None]] | None = None
+) -> Iterator[tuple[Any, dict[str, Array]]]:
+    """Give a file's description and tensors. An error in using them is reported as damage.
+
+    `migrations` holds, for each earlier format, the change that makes its description the next's.
+    """
 
     def refusal(cause: str) -> InputError:
         return InputError(f"{shown(path)}: {cause}")
@@ -56,6 +61,9 @@ def reading(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Array]]]:
             tensors = {name: file.get_tensor(name) for name in list(file.keys())}
         if envelope["sha256"] != _checksum(envelope["description"], tensors):
             raise ValueError("its checksum does not match")
+        for version, migrate in sorted((migrations or {}).items()):
+            if envelope["format_version"] <= version:
+                migrate(envelope["description"])
         yield envelope["description"], tensors
     except InputError:
         raise

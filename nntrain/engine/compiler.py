@@ -2,12 +2,11 @@
 
 import functools
 import zlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, event, sigutils
+from numba.core import caching, sigutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
@@ -15,7 +14,10 @@ from nntrain.core.notices import notices
 
 # Not full fastmath, which assumes that no NaN exists and so would hide divergence.
 _SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-_SHARED_MODULES = "compiler", "kernels", "vectors", "primitives", "products/blas", "products/sparse"
+_SHARED_MODULES = (
+    *("compiler", "kernels", "vectors", "primitives", "functions"),
+    *("products/blas", "products/sparse"),
+)
 _SOURCES = (Path(__file__).parent / f"{name}.py" for name in _SHARED_MODULES)
 _SHARED = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
@@ -24,19 +26,36 @@ _SHARED = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 @functools.cache
 def dispatcher(function: Any, signature: str | None) -> Any:
     compiled = numba.njit(no_cfunc_wrapper=True, **_SETTINGS)(function)
-    with suppress(RuntimeError):  # Neither the install folder nor the user's cache is writable.
+    try:
         compiled._cache = _Cache(function)
+    except RuntimeError:  # Neither the install folder nor the user's cache is writable.
+        _announce("No folder for them is writable: set NUMBA_CACHE_DIR to keep them.")
     if signature is not None:
         compiled.compile(signature)
         compiled.disable_compile()
     return compiled
 
 
+@functools.cache
+def cache_folder() -> Path | None:
+    """Where compiled kernels are kept, if there is such a place."""
+    try:
+        return Path(_Cache(_announce.__wrapped__).cache_path)
+    except RuntimeError:
+        return None
+
+
+def settings() -> tuple[Any, ...]:
+    """What decides the machine code, apart from its source."""
+    config = numba.config
+    return numba.__version__, config.BOUNDSCHECK, config.DISABLE_JIT, config.CPU_NAME
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """Numba's own misses edits to other files, and loads the whole compiler even for a hit."""
+    """Numba's own cache misses edits to other files, and loads the whole compiler for a hit."""
 
     def _index_key(self, *given: Any) -> Any:
-        return super()._index_key(*given), _SHARED
+        return super()._index_key(*given), _SHARED, settings()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
@@ -44,19 +63,12 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             found = self._load_overload(signature, context)
             # Two processes that save at once can leave one's code under the other's signature.
             wanted, _ = sigutils.normalize_signature(signature)
-            return found if found and found.signature.args == tuple(wanted) else None
+            if found and found.signature.args == tuple(wanted):
+                return found
+        _announce("They are kept for next time.")
+        return None
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    announced = False
-
-    def on_start(self, _: Any) -> None:
-        if not self.announced:
-            self.announced = True
-            notices.info("Compiling kernels for this processor. They are kept for next time.")
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())
+@functools.cache
+def _announce(outlook: str) -> None:
+    notices.info(f"Compiling kernels for this processor. {outlook}")

@@ -16,9 +16,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 CACHE_LINE = 64
 """In bytes. The widest vector is as long, and is slow where it straddles two."""
 
-TINY = 1e-30
-"""Kernels flush smaller values to zero: subnormal floats slow many processors a hundredfold."""
-
 recording: ContextVar[list[Any] | None] = ContextVar("recording", default=None)
 """While a tape is being made, kernels do not run: their calls are added to this list."""
 
@@ -34,20 +31,20 @@ def aligned(shape: Shape, dtype: DTypeLike) -> Array:
 def kernel(function: Function) -> Function:
     """Compile `function` with Numba when it is first called, and cache the result on disk.
 
-    It may call kernels of its own file, and of the files that `compiler` lists as shared: the cache
-    watches no others.
+    It may call kernels of its own file, and of the files that `compiler` lists as shared. The cache
+    would not notice an edit to any other file.
     """
     return cast(Function, Kernel(function))
 
 
 def variant(function: Any, name: str, signature: str | None = None) -> "Kernel":
     """One of several kernels that a closure makes with different constants."""
-    function.__qualname__ += name  # Machine code is known by name, so each needs its own.
+    function.__qualname__ += name  # The cache tells kernels apart by their names.
     return Kernel(function, signature)
 
 
 class Kernel:
-    """Imports Numba only once it is needed, as that is slow."""
+    """A compiled function. It imports Numba only when first called, as that import is slow."""
 
     def __init__(self, function: Any, signature: str | None = None) -> None:
         """With a `signature`, that one version is compiled, and serves all calls that it can."""

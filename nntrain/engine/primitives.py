@@ -1,29 +1,12 @@
-"""Small kernels that any layer may need."""
+"""Small kernels that many twins need."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from nntrain.core.types import Array
+from nntrain.core.types import TINY, Array
+from nntrain.engine import functions
 from nntrain.engine.kernels import CACHE_LINE, kernel
-
-
-@kernel
-def exp(x: Any) -> Any:
-    """For x from -87 to 88 only. Unlike the library's, it vectorises in float32, where it is right
-    to about the rounding of x: exp(x) = 2^n exp(r), with a series for the small rest r.
-    """
-    if isinstance(x, np.float64):
-        return math.exp(x)
-    real = np.float32
-    n = np.rint(x * real(1 / math.log(2)))
-    r = x - n * real(math.log(2))
-    low = real(1) + r + r * r * (real(1 / 2) + r * real(1 / 6))
-    high = real(1 / 24) + r * real(1 / 120) + r * r * real(1 / 720)
-    # Adding 2^23 leaves n + 127 in the last bits, and the shift makes that a float's exponent.
-    power = np.int32(real(n + real(2**23 + 127)).view(np.int32) << 23).view(np.float32)
-    return (low + (r * r) * (r * r) * high) * power
 
 
 @kernel
@@ -36,7 +19,7 @@ def scratch_like(given: Array, rows: int, columns: int) -> Array:
 
 @kernel
 def clear(values: Array) -> None:
-    """For flat arrays, as are `copy`, `repeat`, `add` and `add_to`."""
+    """This takes flat arrays, and so do `copy`, `repeat`, `add`, `times` and `add_to`."""
     for i in range(len(values)):
         values[i] = 0
 
@@ -61,6 +44,12 @@ def add(a: Array, b: Array, result: Array) -> None:
 
 
 @kernel
+def times(a: Array, b: Array, result: Array) -> None:
+    for i in range(len(result)):
+        result[i] = a[i] * b[i]
+
+
+@kernel
 def add_to(given: Array, total: Array) -> None:
     for i in range(len(total)):
         total[i] += given[i]
@@ -77,3 +66,42 @@ def add_rows(rows: Array, total: Array) -> None:
 def sum_rows(rows: Array, total: Array) -> None:
     clear(total)
     add_rows(rows, total)
+
+
+@kernel
+def add_bias(y: Array, bias: Array, relu: bool) -> None:
+    floor = y.dtype.type(0 if relu else -np.inf)
+    for row in range(y.shape[0]):
+        for unit in range(y.shape[1]):
+            z = y[row, unit] + bias[unit]
+            y[row, unit] = floor if z < floor else z  # Written so that NaN passes through.
+
+
+@kernel
+def relu_and_bias_gradient(y: Array, dy: Array, dz: Array, dbias: Array) -> None:
+    """For y = relu(z): write z's gradient into `dz`, and add its rows to `dbias`."""
+    zero = y.dtype.type(0)
+    for row in range(y.shape[0]):
+        for unit in range(y.shape[1]):
+            upstream = dy[row, unit]
+            passed = upstream if y[row, unit] > 0 else zero
+            dz[row, unit] = passed
+            dbias[unit] += passed
+
+
+@kernel
+def subtract_row_max(x: Array, y: Array) -> None:
+    for row in range(len(x)):
+        top = x[row, 0]
+        for k in range(x.shape[1]):
+            top = max(top, x[row, k])
+        for k in range(x.shape[1]):
+            y[row, k] = x[row, k] - top
+
+
+@kernel
+def exp_of_logits(values: Array) -> None:
+    """In place, and flat: one long loop vectorises, where a short one for each row would not."""
+    real = values.dtype.type
+    for i in range(len(values)):
+        values[i] = real(0) if values[i] < real(math.log(TINY)) else functions.exp(values[i])

@@ -1,4 +1,4 @@
-"""How work is shared out over cores."""
+"""Dividing one job into shares, which threads work on side by side."""
 
 import contextvars
 import math
@@ -10,19 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from nntrain.core.machine import helpers
 from nntrain.core.types import Array
 from nntrain.engine.kernels import aligned
 from nntrain.engine.primitives import add_to
 from nntrain.engine.products import by_rows, multiply
-from nntrain.engine.tape import fork, run
+from nntrain.engine.tape import fork, in_python
+from nntrain.engine.threads import helpers
 
 PRODUCTS_WORTH_WAKING = 12_000_000
-"""Multiply-adds below which waking a sleeping thread costs what it saves."""
+"""Below this many multiply-adds, waking a sleeping thread costs more than it saves."""
 PRODUCTS_WORTH_SHARING = 3_200_000
-"""In a whole forward pass. Below it, moving data between distant cores costs what they save."""
+"""A forward pass of fewer multiply-adds keeps to one thread, as moving data between cores would
+cost more than it saves."""
 PRODUCTS_IN_A_SHARE = 125_000
-"""In a pass that is shared, even small layers are, so that each sample stays with one core."""
+"""The least work for one thread. It is low, so that in a pass with several threads the small layers
+are divided too, and each sample stays in one core's cache."""
 PRODUCTS_PER_VALUE = 24
 """What moving a value through memory costs, in multiply-adds."""
 
@@ -32,7 +34,10 @@ _M, _K, _N = range(3)  # The sides of a product of (m, k) by (k, n).
 
 @dataclass(frozen=True)
 class Team:
-    """Shares follow from sizes, never from timings, so results repeat bit for bit."""
+    """The threads that a job may use.
+
+    How a job is divided follows from its size and never from timings, so results repeat exactly.
+    """
 
     threads: int = 1
     work: float = math.inf
@@ -50,17 +55,24 @@ class Team:
             partial(work, i, slice(count * i // shares, count * (i + 1) // shares))
             for i in range(shares)
         ]
-        in_python = _side_by_side if self.work > PRODUCTS_WORTH_WAKING else _in_turn
-        fork(parts, partial(in_python, parts))
+        otherwise = _side_by_side if self.work > PRODUCTS_WORTH_WAKING else _in_turn
+        fork(parts, partial(otherwise, parts))
         return shares
 
     def elementwise(self, work: Callable[..., None], arrays: Sequence[Array], *rest: Any) -> None:
         """Call `work(*arrays, *rest)` on shares of the contiguous arrays' rows, flattened."""
+        if len({(len(array), array.size, array.dtype) for array in arrays}) > 1:
+            raise ValueError(f"Arrays of {[array.shape for array in arrays]} do not match.")
 
         def on_share(_: int, rows: slice) -> None:
             work(*(array[rows].reshape(-1, copy=False) for array in arrays), *rest)
 
         self.split(len(arrays[0]), on_share)
+
+    def by_rows(self, work: Callable[..., None], arrays: Sequence[Array], *rest: Any) -> None:
+        """Like `elementwise`, but `work` gets matrices, whose rows are the arrays' last axes."""
+        matrices = [array.reshape(-1, array.shape[-1], copy=False) for array in arrays]
+        self.split(len(matrices[0]), lambda _, rows: work(*(m[rows] for m in matrices), *rest))
 
     def add_up(self, parts: Sequence[Array], total: Array) -> None:
         """Add what other threads have summed to `total`."""
@@ -76,9 +88,11 @@ class Team:
         """out = a b, for matrices."""
         (m, k), n = a.shape, b.shape[-1]
         apart = not (np.may_share_memory(a, out) or np.may_share_memory(b, out))
-        # NumPy has a quicker way for one row, and knows what to do with the rest of these.
-        if m == 1 or not apart or (b.shape, out.shape) != ((k, n), (m, n)) or not out.flags.carray:
-            run(np.matmul, a, b, out)
+        if not apart or (b.shape, out.shape) != ((k, n), (m, n)) or not out.flags.carray:
+            in_python(np.matmul, a, b, out)  # It handles or refuses each of these.
+            return
+        if m == 1:
+            multiply(a, b, out)
             return
         side = _side_to_cut(a, b)
         length = (m, k, n)[side]
@@ -93,9 +107,18 @@ class Team:
             team.add_up(parts[1:], out)
 
 
+class NumPyTeam(Team):
+    """What `own.team` is in the NumPy engine, where no kernel may run."""
+
+    def matmul(self, a: Array, b: Array, out: Array) -> None:
+        np.matmul(a, b, out)
+
+
 def _side_to_cut(a: Array, b: Array) -> int:
-    """Moving data between cores is slow, so a layer's three products are all cut alike: between
-    samples, as its other work is, unless its weights are the larger load to move.
+    """Choose the side along which to divide a product.
+
+    Moving data between cores is slow, so a layer's three products are all divided alike. They are
+    divided by samples, as the layer's other work is, unless its weights are the larger load.
     """
     if not by_rows(a):  # x' dy
         samples, inputs, units = _K, _M, _N

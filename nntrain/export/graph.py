@@ -8,8 +8,9 @@ import numpy as np
 from onnx import ModelProto, helper, numpy_helper
 
 import nntrain
+from nntrain.core.blame import blaming
 from nntrain.core.errors import InputError
-from nntrain.layers.base import Step
+from nntrain.layers.base import Layer, Sublayer
 
 _OPSETS = {"": 20, "ai.onnx.ml": 2}
 _IR_VERSION = 9
@@ -30,15 +31,17 @@ class GraphBuilder:
         self.inputs.append(_described(name, dtype, shape))
         return name
 
-    def layer(self, step: Step, x: str) -> str:
-        # A subclass with a forward of its own cannot rely on its parent's export.
-        for kind in type(step.layer).__mro__:
+    def layer(self, sublayer: Sublayer, x: str) -> str:
+        layer = sublayer.layer
+        # A subclass that computes something else cannot rely on its parent's export.
+        for kind in (base for base in type(layer).__mro__ if issubclass(base, Layer)):
             if "export" in vars(kind):
-                return str(vars(kind)["export"](step.layer, x, step.own, self))
-            if "forward" in vars(kind):
+                with blaming(layer, "export"):
+                    return str(vars(kind)["export"](layer, x, sublayer.own, self))
+            if vars(kind).keys() & {"forward", "value"} and not kind.is_built_in():
                 break
         raise InputError(
-            f"{step.layer.type_name()} has no export method, so the model cannot become ONNX. "
+            f"{layer.type_name()} has no export method, so the model cannot become ONNX. "
             "Add export(self, x, own, onnx) to the class."
         )
 

@@ -5,7 +5,6 @@ import numpy as np
 from nntrain.core.errors import InputError
 from nntrain.data.inputs import Input
 from nntrain.export.graph import GraphBuilder
-from nntrain.layers.base import Step
 from nntrain.model import Member, Model
 from nntrain.network import Network
 from nntrain.tasks import TASKS
@@ -36,11 +35,11 @@ def input_name(own: Input) -> str:
 
 
 def _scores(onnx: GraphBuilder, x: str, member: Member, model: Model) -> str:
-    fused = member.network
-    network = Network(fused.layers, fused.input_shape, threads=1, fuse=False)
-    network.arena.fill(network.arena.values, fused.arena.named(fused.arena.values))
-    batch = network.batch(1, training=False)
-    encoded = member.encoder.export(x, onnx)
-    outputs = onnx.layer(Step(batch.layer, batch.own, batch.y, batch.dx), encoded)
+    # The fast engine fuses layers, so they are taken from a network that runs each as written.
+    network = Network(member.network.layers, member.network.input_shape, engine="numpy")
+    network.arena.values[...] = member.network.arena.values
+    outputs = member.encoder.export(x, onnx)
+    for sublayer in network.batch(1, training=False).own.parts:
+        outputs = onnx.layer(sublayer, outputs)
     scores = model.task.export_link(model.head, outputs, network.output_shape, onnx)
     return onnx.Add(onnx.Mul(onnx.Cast(scores, to=np.float64), member.scale), member.offset)

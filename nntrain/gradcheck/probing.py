@@ -1,37 +1,51 @@
-"""Comparing one tensor's claimed gradient with slopes measured from forward values."""
+"""Measuring slopes from forward values, and comparing a claimed gradient with them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 from nntrain.core.types import Array
 
-Status = Literal["pass", "fail", "inconclusive"]
-
 STEP = 1e-6
 TOLERANCE = 1e-4
-"""Relative to the gradient's size: ten times finer than a 0.1% slip."""
+"""Relative to the gradient's size. That is ten times finer than a mistake of 0.1%."""
 
-_COORDINATES = 96
 _DIRECTIONS = 8
 _ROUNDING = 32 * np.finfo(np.float64).eps
 
 
 @dataclass(frozen=True)
-class Finding:
-    status: Status
-    error: float | None = None
-    detail: str = ""
+class Slopes:
+    """The slopes of a function along some directions in one tensor."""
 
+    directions: Array
+    """One for each row, flattened."""
+    left: Array
+    right: Array
+    noise: float
+    """How far rounding alone can move a slope."""
 
-class _Probe(NamedTuple):
-    claimed: float
-    measured: float
-    error: float
-    """Relative, and shrunk where rounding noise is all that could be measured."""
-    smooth: bool
+    @property
+    def measured(self) -> Array:
+        return np.asarray((self.left + self.right) / 2)
+
+    def claimed(self, gradient: Array) -> Array:
+        return self.directions @ gradient.ravel()
+
+    def errors(self, gradient: Array) -> Array:
+        """The relative error along each direction, or NaN where a kink lies within the step."""
+        claimed = self.claimed(gradient)
+        lengths = np.linalg.norm(self.directions, axis=1)
+        typical = lengths * np.linalg.norm(gradient) / np.sqrt(gradient.size)
+        scale = np.max(np.abs([claimed, self.measured, typical]), axis=0) + self.noise / TOLERANCE
+        smooth = np.abs(self.right - self.left) <= TOLERANCE * scale
+        return np.where(smooth, np.abs(claimed - self.measured) / scale, np.nan)
+
+    def fit(self, gradient: Array) -> bool:
+        """Whether most directions are clear of kinks, and all of those agree with `gradient`."""
+        errors = self.errors(gradient)
+        return bool(np.isnan(errors).mean() <= 0.5 and np.nanmax(errors) <= TOLERANCE)
 
 
 class Prober:
@@ -42,85 +56,40 @@ class Prober:
         self.base = terms()
         self.noise = _ROUNDING * max(float(np.abs(self.base).sum()), 1.0) / STEP
 
-    def check(self, name: str, values: Array, gradient: Array) -> Finding:
-        """`values` is the live tensor that forward reads."""
-        if not np.isfinite(gradient).all():
-            place = _spell(name, np.argmin(np.isfinite(gradient)), values)
-            return Finding(
-                "fail", None, f"{place} is not finite: backward must overwrite it, never add to it."
-            )
-        directions = list(self._directions(values))
-        probes = [self._probe(values, gradient, direction) for direction in directions]
-        good = [pair for pair in zip(probes, directions, strict=True) if pair[0].smooth]
-        worst, direction = max(good, key=lambda pair: pair[0].error, default=(None, values))
-        if worst is not None and worst.error > TOLERANCE:
-            index, at = self._worst_coordinate(values, gradient, direction)
-            return Finding(
-                "fail",
-                worst.error,
-                f"{_spell(name, index, values)} is {at.claimed:.6g} by backward, but "
-                f"{at.measured:.6g} by finite differences.",
-            )
-        if worst is None or 2 * len(good) < len(probes):
-            detail = f"{name}: only {len(good)} of {len(probes)} probes were clear of kinks."
-            return Finding("inconclusive", None, detail)
-        return Finding("pass", worst.error)
+    def slopes(self, values: Array, most_elements: int) -> Slopes:
+        """Move each element of a small tensor alone. In a larger one, move all of them together in
+        a few random directions. `values` is the very array that forward reads.
+        """
+        if values.size <= max(most_elements, _DIRECTIONS):
+            return self.along(values, np.eye(values.size))
+        shape = _DIRECTIONS, values.size
+        directions = self.rng.choice([-1.0, 1.0], shape) * self.rng.uniform(0.5, 1.5, shape)
+        return self.along(values, directions / np.sqrt(values.size))
 
-    def check_shift(self, values: Array, gradient: Array) -> Finding:
-        """Move all inputs together. Ties stay tied, so the slope exists even for a maximum."""
-        probe = self._probe(values, gradient, np.ones(values.shape))
-        if probe.smooth and probe.error > TOLERANCE:
-            return Finding(
-                "fail",
-                probe.error,
-                f"On tied inputs, sum(dx) is {probe.claimed:.6g} by backward, but "
-                f"{probe.measured:.6g} by finite differences.",
-            )
-        return Finding("pass", probe.error if probe.smooth else 0.0)
-
-    def _directions(self, values: Array) -> Iterator[Array]:
-        """Each coordinate of a small tensor; for a large one, mixtures of every element."""
-        if values.size <= _COORDINATES:
-            yield from np.eye(values.size).reshape(-1, *values.shape)
-            return
-        for _ in range(_DIRECTIONS):
-            signs = self.rng.choice([-1.0, 1.0], values.shape)
-            yield signs * self.rng.uniform(0.5, 1.5, values.shape) / np.sqrt(values.size)
-
-    def _probe(self, values: Array, gradient: Array, direction: Array) -> _Probe:
+    def along(self, values: Array, directions: Array) -> Slopes:
         original = values.copy()
-        slopes = []
-        for step in (STEP, -STEP):
-            np.add(original, step * direction, out=values)
-            slopes.append(float(np.sum(self.terms() - self.base)) / step)
+
+        def slope(direction: Array, step: float) -> float:
+            values[...] = original + step * direction.reshape(values.shape)
+            return float(np.sum(self.terms() - self.base)) / step
+
+        left, right = (np.array([slope(d, step) for d in directions]) for step in (-STEP, STEP))
         values[...] = original
-        right, left = slopes
-        claimed, measured = float(np.vdot(gradient, direction)), (right + left) / 2
-        typical = np.linalg.norm(gradient) * np.linalg.norm(direction) / np.sqrt(values.size)
-        scale = max(abs(claimed), abs(measured), float(typical)) + self.noise / TOLERANCE
-        # A kink within the step spoils the mean slope by half the gap between left and right.
-        smooth = bool(abs(right - left) <= TOLERANCE * scale)
-        return _Probe(claimed, measured, float(abs(claimed - measured) / scale), smooth)
+        return Slopes(directions, left, right, self.noise)
 
-    def _worst_coordinate(
-        self, values: Array, gradient: Array, direction: Array
-    ) -> tuple[int, _Probe]:
-        """Halve a direction again and again, keeping the half that is more wrong."""
+    def worst_element(self, values: Array, gradient: Array, direction: Array) -> tuple[int, float]:
+        """Find a wrong element by halving a wrong direction. Return its index and its slope."""
 
-        def along(indices: Array, weights: Array | float) -> _Probe:
-            part = np.zeros(values.size)
-            part[indices] = weights
-            return self._probe(values, gradient, part.reshape(values.shape))
+        def along_part(indices: Array, weights: Array | float) -> Slopes:
+            part = np.zeros((1, values.size))
+            part[0, indices] = weights
+            return self.along(values, part)
 
-        def wrongness(indices: Array) -> float:
-            probe = along(indices, direction.ravel()[indices])
-            return abs(probe.claimed - probe.measured)
+        def error_in(indices: Array) -> float:
+            slopes = along_part(indices, direction[indices])
+            return float(abs(slopes.claimed(gradient) - slopes.measured)[0])
 
         suspects = np.flatnonzero(direction)
         while len(suspects) > 1:
-            suspects = max(np.array_split(suspects, 2), key=wrongness)
-        return int(suspects[0]), along(suspects, 1.0)
-
-
-def _spell(name: str, flat_index: int | np.intp, values: Array) -> str:
-    return f"{name}{[int(i) for i in np.unravel_index(flat_index, values.shape)]}"
+            suspects = max(np.array_split(suspects, 2), key=error_in)
+        return int(suspects[0]), float(along_part(suspects, 1.0).measured[0])

@@ -1,6 +1,17 @@
-"""The built-in layers, and what it takes to write another."""
+"""The built-in layers, in plain NumPy, and what it takes to write another."""
 
-from nntrain.layers.activations import ELU, GELU, SELU, LeakyReLU, Mish, ReLU, Sigmoid, SiLU, Tanh
+from nntrain.layers.activations import (
+    ELU,
+    GELU,
+    SELU,
+    Activation,
+    LeakyReLU,
+    Mish,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Tanh,
+)
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.layers.blocks import Gated, Repeat, Residual
 from nntrain.layers.convolution import Conv1d, Conv2d
@@ -18,6 +29,7 @@ __all__ = [
     "ELU",
     "GELU",
     "SELU",
+    "Activation",
     "AvgPool1d",
     "AvgPool2d",
     "BatchNorm",

@@ -5,17 +5,72 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol
 
 import numpy as np
 from pydantic import Field
 
+from nntrain.core.blame import blaming, own_modules, raised_at
 from nntrain.core.errors import Key, SettingError
 from nntrain.core.options import Choice
 from nntrain.core.types import Array, Shape
-from nntrain.engine.team import Team
 
 Initializer = Callable[["np.random.Generator", Shape], Array]
+
+
+class Layer(Choice):
+    """A function with a gradient. Its fields are its options, and it owns no arrays.
+
+    The first axis of every array counts samples. Both passes overwrite their results, and leave
+    their inputs as they are. To be exported to ONNX, a layer also needs
+    `export(self, x, own, onnx)`, which returns the name of its output.
+    """
+
+    family = "layer"
+    bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    """The range of the output."""
+    approximate_gradient: ClassVar[bool] = False
+    """Set this where backward is not meant to be the true gradient of forward, as in a
+    straight-through estimator. Training then does not check it."""
+
+    frozen: bool = Field(
+        default=False,
+        description="Keep the parameters as they are, and behave as in inference.",
+        exclude_if=lambda frozen: not frozen,
+    )
+
+    def plan(self, shape: Shape) -> "Plan":
+        """Say what the layer gives and needs when each sample has this shape.
+
+        For a shape that it cannot take, raise a ValueError that says what it needs.
+        """
+        return Plan(shape)
+
+    @abstractmethod
+    def forward(self, x: Array, y: Array, own: "Own") -> None:
+        """Write the output for `x` into `y`."""
+
+    @abstractmethod
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: "Own") -> None:
+        """Given the loss's gradient `dy` at the output, write `dx` and each `own.grad`."""
+
+    @classmethod
+    def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
+        """The options and input shapes that gradcheck tries: a vector, a sequence and an image."""
+        return [({}, (7,)), ({}, (6, 4)), ({}, (4, 6, 3))]
+
+    def layer_count(self) -> int:
+        """How many layers this stands for. It is known before any `repeat` is unrolled."""
+        stacks = (value for _, value in self if isinstance(value, tuple))
+        return sum(item.layer_count() for s in stacks for item in s if isinstance(item, Layer)) or 1
+
+    def index_limit(self) -> int | None:
+        """If the inputs are indices, which have no gradient, return how many there are."""
+        return None
+
+
+Stack = tuple[Annotated[Layer, Layer.field()], ...]
+"""A list of layers, in order."""
 
 
 @dataclass(frozen=True)
@@ -35,46 +90,58 @@ class Plan:
     shape: Shape
     """One sample's output shape."""
     params: Mapping[str, Param] = field(default_factory=dict)
-    """Trained: `own.NAME`, with its gradient in `own.grad.NAME`."""
+    """Trained arrays. Each is `own.NAME`, and its gradient is `own.grad.NAME`."""
     state: Mapping[str, Param] = field(default_factory=dict)
-    """Saved but not trained, such as running statistics."""
+    """Arrays that are saved but not trained. Only the layer itself changes them."""
     scratch: Mapping[str, Shape] = field(default_factory=dict)
     """Space for each sample. What forward leaves there, backward can read."""
     workspace: Mapping[str, Shape] = field(default_factory=dict)
-    """Space that does not grow with the batch."""
-    per_thread: Mapping[str, Shape] = field(default_factory=dict)
-    """Space for each thread of `own.team`. Each `own.NAME[thread]` is contiguous, but they lie
-    apart, so reshaping the whole would copy it."""
+    """Like scratch, but with no axis for the samples."""
     facts: Mapping[str, Any] = field(default_factory=dict)
-    """Whatever else the passes need that follows from the shape, worked out once."""
+    """Any other values that follow from the shape."""
     parts: tuple["Part", ...] = ()
     """The layers inside a block."""
-    products: int = 0
-    """Multiply-adds for one sample, from which the builder judges whether threads will pay."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.shape, tuple | list) or min(self.shape, default=1) < 1:
+            raise TypeError(f"a Plan needs one sample's shape, such as (8,), not {self.shape}")
+        object.__setattr__(self, "shape", tuple(self.shape))
+        for name, param in {**self.params, **self.state}.items():
+            if not isinstance(param, Param):
+                raise TypeError(f"{name} must be a Param, such as Param((8,), 0.0)")
 
 
 @dataclass(frozen=True)
 class Part:
-    """A layer in its place, planned for the shape that reaches it."""
+    """A layer at its place in a stack, with its plan for the shape that reaches it."""
 
     name: str
-    layer: "Layer"
+    layer: Layer
     input_shape: Shape
     plan: Plan
     key: Key = ()
-    """Where in its block's options it was written."""
+    """Where the layer was written among its block's options."""
 
     @staticmethod
-    def of(name: str, layer: "Layer", shape: Shape, key: Key = ()) -> "Part":
-        try:
-            return Part(name, layer, shape, layer.plan(shape), key)
-        except SettingError as error:
-            raise error.under(*key) from None
-        except ValueError as error:
-            raise SettingError(f"{layer.type_name()} {error}", key) from error
+    def of(name: str, layer: Layer, shape: Shape, key: Key = ()) -> "Part":
+        with blaming(layer, "plan"):
+            try:
+                plan = layer.plan(shape)
+            except ValueError as error:
+                refusal = error
+            else:
+                if not isinstance(plan, Plan):
+                    raise TypeError(f"it must return a Plan, but returns {plan!r}")
+                return Part(name, layer, shape, plan, key)
+        if isinstance(refusal, SettingError):
+            raise refusal.under(*key) from None
+        message = f"{layer.type_name()} {refusal}"
+        if found := raised_at(refusal, own_modules(type(layer)).__contains__):
+            message += f" ({found[0]})"
+        raise SettingError(message, key) from refusal
 
     def walk(self, name: str = "", frozen: bool = False) -> Iterator[tuple[str, "Part", bool]]:
-        """This part and all within it: each with its full name, and whether it is frozen."""
+        """Yield this part and all within it, each with its full name and whether it is frozen."""
         frozen = frozen or self.layer.frozen
         yield name, self, frozen
         for part in self.plan.parts:
@@ -84,19 +151,22 @@ class Part:
         params = (param for _, part, _ in self.walk() for param in part.plan.params.values())
         return sum(math.prod(param.shape) for param in params)
 
+    def learns(self) -> bool:
+        """Whether training changes any parameter in it."""
+        return any(part.plan.params and not frozen for _, part, frozen in self.walk())
+
 
 @dataclass
 class Own:
-    """What the builder hands a layer: each array that its plan names, and these."""
+    """What the builder hands to a layer's passes: each array that its plan names, and these."""
 
     training: bool
     needs_dx: bool
     """False where nothing will read `dx`. A layer may then skip it, but need not."""
     output_shape: Shape
     rng: "np.random.Generator"
-    team: Team
     grad: SimpleNamespace
-    parts: list["Step"]
+    parts: list["Sublayer"]
 
     if TYPE_CHECKING:
 
@@ -104,13 +174,29 @@ class Own:
         def __setattr__(self, name: str, value: Any) -> None: ...
 
 
-class Step(NamedTuple):
-    """A layer inside a block, with its arrays and room for its output and input gradient."""
+class Passes(Protocol):
+    def forward(self, x: Array, y: Array, own: Any) -> None: ...
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Any) -> None: ...
 
-    layer: "Layer"
+
+@dataclass
+class Sublayer:
+    """A layer inside a block, ready to run, with room for its output and its input's gradient."""
+
+    layer: Layer
+    passes: Passes
+    """What the builder chose to run: the layer's own passes, or faster ones that do the same."""
     own: Own
     y: Array
     dx: Array
+
+    def forward(self, x: Array) -> Array:
+        self.passes.forward(x, self.y, self.own)
+        return self.y
+
+    def backward(self, x: Array, dy: Array) -> Array:
+        self.passes.backward(x, self.y, dy, self.dx, self.own)
+        return self.dx
 
 
 class Graph(Protocol):
@@ -118,52 +204,5 @@ class Graph(Protocol):
 
     def __getattr__(self, operator: str) -> Callable[..., str]: ...
 
-    def layer(self, step: Step, x: str) -> str:
-        """Add a layer inside a block."""
-
-
-class Layer(Choice):
-    """A function with a gradient. Its fields are its options, and it owns no arrays.
-
-    To reach ONNX, it also needs `export(self, x, own, onnx)`, which gives the name of its output.
-    Samples are rows. Both passes overwrite their results, and leave their inputs as they are.
-    """
-
-    family = "layer"
-    bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
-    """The range of the output."""
-
-    frozen: bool = Field(
-        default=False,
-        description="Keep the parameters as they are, and behave as in inference.",
-        exclude_if=lambda frozen: not frozen,
-    )
-
-    def plan(self, shape: Shape) -> Plan:
-        """Raise ValueError, saying what is needed, for a shape that the layer cannot take."""
-        return Plan(shape)
-
-    @abstractmethod
-    def forward(self, x: Array, y: Array, own: Own) -> None:
-        """Write the output for `x` into `y`."""
-
-    @abstractmethod
-    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        """Given the loss's gradient `dy` at the output, write `dx` and each `own.grad`."""
-
-    @classmethod
-    def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
-        """The options and input shapes that gradcheck tries. Those that `plan` refuses are left."""
-        return [({}, (7,)), ({}, (5, 4, 3))]
-
-    def layer_count(self) -> int:
-        """How many layers this stands for, known before any `repeat` is unrolled."""
-        stacks = (value for _, value in self if isinstance(value, tuple))
-        return sum(item.layer_count() for s in stacks for item in s if isinstance(item, Layer)) or 1
-
-    def index_limit(self) -> int | None:
-        """For a layer whose inputs are indices, which have no gradient: how many there are."""
-        return None
-
-
-Stack = tuple[Annotated[Layer, Layer.field()], ...]
+    def layer(self, sublayer: Sublayer, x: str) -> str:
+        """Add a layer that is inside a block."""

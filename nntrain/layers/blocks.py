@@ -2,13 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from nntrain.core.options import option
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import spell_shape
-from nntrain.engine import primitives
-from nntrain.engine.tape import kernels_only, run
 from nntrain.layers.base import Graph, Layer, Own, Part, Plan, Stack
 from nntrain.layers.convolution import Conv1d, Conv2d
 from nntrain.layers.dense import Dense
@@ -41,30 +37,22 @@ class Residual(Layer):
         output = branch.plan.shape
         if output == shape:
             return Plan(output, parts=(branch,))
-        return Plan(
-            output, parts=(branch, Part.of("projection", _projection(shape, output), shape))
-        )
+        projection = Part.of("projection", _projection(shape, output), shape)
+        return Plan(output, parts=(branch, projection))
 
-    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
         branch, *projection = own.parts
-        run(branch.layer.forward, x, branch.y, branch.own)
-        for step in projection:
-            run(step.layer.forward, x, step.y, step.own)
-        own.team.elementwise(primitives.add, (branch.y, projection[0].y if projection else x, y))
+        shortcut = projection[0].forward(x) if projection else x
+        y[...] = branch.forward(x) + shortcut
 
-    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """Both paths get dy, and dx is the sum of what they give back."""
         branch, *projection = own.parts
-        run(branch.layer.backward, x, branch.y, dy, dx, branch.own)
-        for step in projection:
-            run(step.layer.backward, x, step.y, dy, step.dx, step.own)
-        if own.needs_dx:
-            own.team.elementwise(primitives.add_to, (projection[0].dx if projection else dy, dx))
+        shortcut = projection[0].backward(x, dy) if projection else dy
+        dx[...] = branch.backward(x, dy) + shortcut
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        branch, *projection = (onnx.layer(step, x) for step in own.parts)
+        branch, *projection = (onnx.layer(part, x) for part in own.parts)
         return onnx.Add(branch, projection[0] if projection else x)
 
     @classmethod
@@ -87,34 +75,26 @@ class Gated(Layer):
     )
 
     def plan(self, shape: Shape) -> Plan:
-        value, gate = (
-            plan_branch("layers", self.layers, shape),
-            plan_branch("gate", self.gate, shape),
-        )
+        value = plan_branch("layers", self.layers, shape)
+        gate = plan_branch("gate", self.gate, shape)
         if value.plan.shape != gate.plan.shape:
             raise ValueError(
                 f"multiplies {spell_shape(value.plan.shape)} from layers by "
                 f"{spell_shape(gate.plan.shape)} from gate. Give both the same shape."
             )
-        return Plan(value.plan.shape, scratch={"share": value.plan.shape}, parts=(value, gate))
+        return Plan(value.plan.shape, parts=(value, gate))
 
-    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        for step in own.parts:
-            run(step.layer.forward, x, step.y, step.own)
-        run(np.multiply, own.parts[0].y, own.parts[1].y, y)
+        value, gate = own.parts
+        y[...] = value.forward(x) * gate.forward(x)
 
-    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """Each branch gets dy times the other's output; dx is the sum of what they give back."""
-        for step, other in zip(own.parts, reversed(own.parts), strict=True):
-            run(np.multiply, dy, other.y, own.share)
-            run(step.layer.backward, x, step.y, own.share, step.dx, step.own)
-        if own.needs_dx:
-            own.team.elementwise(primitives.add, (own.parts[0].dx, own.parts[1].dx, dx))
+        value, gate = own.parts
+        dx[...] = value.backward(x, dy * gate.y) + gate.backward(x, dy * value.y)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        return onnx.Mul(*(onnx.layer(step, x) for step in own.parts))
+        return onnx.Mul(*(onnx.layer(part, x) for part in own.parts))
 
     @classmethod
     def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
@@ -143,7 +123,9 @@ def _projection(shape: Shape, output: Shape) -> Layer:
 
 
 def _shrinking(length: int, outputs: int) -> tuple[int, int]:
-    """A window's size and stride: single values where those fit, else windows that cover all."""
+    """The size and stride of a window that shrinks `length` to `outputs`. Its size is 1 if some
+    stride allows that; otherwise the windows together cover the whole input.
+    """
     stride = -(-length // outputs)
     if -(-length // stride) == outputs:
         return 1, stride

@@ -3,20 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from nntrain.core.options import option
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import spell_shape
-from nntrain.engine import primitives
-from nntrain.engine.kernels import kernel
-from nntrain.engine.tape import kernels_only
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.layers.initializers import INIT_HELP, InitName, weights
 
 
 class Dense(Layer):
-    """y = x W + b, from (inputs,) to (units,)."""
+    """y = x W + b, from (inputs,) to (units,). W is (inputs, units), and b is (units,)."""
 
     units: int | None = option(None, "Outputs. The last dense may leave them to the data.", gt=0)
     init: InitName = option("he_uniform", INIT_HELP)
@@ -29,19 +24,16 @@ class Dense(Layer):
         if self.units is None:
             raise ValueError("needs units: only the last dense can leave them to the data.")
         params = {"weight": weights((*shape, self.units), self.init), "bias": Param((self.units,))}
-        sums = {"bias_sums": (self.units,)}
-        return Plan((self.units,), params, per_thread=sums, products=shape[0] * self.units)
+        return Plan((self.units,), params)
 
-    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        own.team.matmul(x, own.weight, y)
-        _add_bias(y, own, relu=False)
+        y[...] = x @ own.weight + own.bias
 
-    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        """db = sum(dy) over rows, dW = x' dy, dx = dy W'."""
-        _bias_gradient(y, dy, own, relu=False)
-        _backward_products(x, dy, dx, own)
+        """dW = x' dy, db = the sum of dy over the samples, and dx = dy W'. (' transposes.)"""
+        own.grad.weight[...] = x.T @ dy
+        own.grad.bias[...] = dy.sum(axis=0)
+        dx[...] = dy @ own.weight.T
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return onnx.Gemm(x, own.weight, own.bias)
@@ -61,108 +53,22 @@ class ScaledDense(Dense):
 
     def plan(self, shape: Shape) -> Plan:
         plan = super().plan(shape)
-        params = {**plan.params, "s": Param(shape)}
-        return replace(plan, params=params, workspace={"scaled": params["weight"].shape})
+        return replace(plan, params={**plan.params, "s": Param(shape)})
 
-    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        # Scaling W, and not x, spares the first layer a product for dx.
-        _scale_weights(own.weight, own.s, self.speed, own.scaled)
-        own.team.matmul(x, own.scaled, y)
-        _add_bias(y, own, relu=False)
+        y[...] = (x * self.gain(own)) @ own.weight + own.bias
 
-    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        """With D = x' dy: dW = g D, ds = speed sum(W D) over units, dx = dy (g W)'."""
-        _bias_gradient(y, dy, own, relu=False)
-        own.team.matmul(x.T, dy, own.grad.weight)
-        _through_gains(own.weight, own.s, self.speed, own.grad.weight, own.grad.s)
-        if own.needs_dx:
-            own.team.matmul(dy, own.scaled.T, dx)
+        """With du = dy W', the gradient at u = x g: dW = u' dy, ds = speed sum(du x), dx = du g."""
+        du = dy @ own.weight.T
+        own.grad.weight[...] = (x * self.gain(own)).T @ dy
+        own.grad.bias[...] = dy.sum(axis=0)
+        own.grad.s[...] = self.speed * (du * x).sum(axis=0)
+        dx[...] = du * self.gain(own)
+
+    def gain(self, own: Own) -> Array:
+        g: Array = 1 + self.speed * own.s
+        return g
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        _scale_weights(own.weight, own.s, self.speed, own.scaled)
-        return onnx.Gemm(x, own.scaled, own.bias)
-
-
-class DenseReLU(Dense):
-    """y = max(x W + b, 0), with one pass over memory where dense and relu take two."""
-
-    listed = False
-
-    def plan(self, shape: Shape) -> Plan:
-        plan = super().plan(shape)
-        return replace(plan, scratch={"dz": plan.shape})
-
-    @kernels_only
-    def forward(self, x: Array, y: Array, own: Own) -> None:
-        own.team.matmul(x, own.weight, y)
-        _add_bias(y, own, relu=True)
-
-    @kernels_only
-    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        _bias_gradient(y, dy, own, relu=True)
-        _backward_products(x, own.dz, dx, own)
-
-
-def _add_bias(y: Array, own: Own, relu: bool) -> None:
-    own.team.split(len(y), lambda _, rows: add_bias(y[rows], own.bias, relu))
-
-
-def _bias_gradient(y: Array, dy: Array, own: Own, relu: bool) -> None:
-    """With relu, it also leaves in `own.dz` the part of dy that passes."""
-
-    def work(thread: int, rows: slice) -> None:
-        primitives.clear(sums := own.bias_sums[thread])
-        if relu:
-            gate_and_add_rows(y[rows], dy[rows], own.dz[rows], sums)
-        else:
-            primitives.add_rows(dy[rows], sums)
-
-    threads = own.team.split(len(dy), work)
-    primitives.sum_rows(own.bias_sums[:threads], own.grad.bias)
-
-
-def _backward_products(x: Array, dz: Array, dx: Array, own: Own) -> None:
-    own.team.matmul(x.T, dz, own.grad.weight)
-    if own.needs_dx:
-        own.team.matmul(dz, own.weight.T, dx)
-
-
-@kernel
-def add_bias(y: Array, bias: Array, relu: bool) -> None:
-    floor = y.dtype.type(0 if relu else -np.inf)
-    for row in range(y.shape[0]):
-        for unit in range(y.shape[1]):
-            z = y[row, unit] + bias[unit]
-            y[row, unit] = floor if z < floor else z  # Written so that NaN passes through.
-
-
-@kernel
-def _scale_weights(weight: Array, s: Array, speed: float, scaled: Array) -> None:
-    for row in range(weight.shape[0]):
-        gain = s.dtype.type(1 + speed * s[row])
-        for unit in range(weight.shape[1]):
-            scaled[row, unit] = gain * weight[row, unit]
-
-
-@kernel
-def _through_gains(weight: Array, s: Array, speed: float, dweight: Array, ds: Array) -> None:
-    """`dweight` comes as the gradient of the scaled weights."""
-    for row in range(weight.shape[0]):
-        gain, total = s.dtype.type(1 + speed * s[row]), s.dtype.type(0)
-        for unit in range(weight.shape[1]):
-            total += weight[row, unit] * dweight[row, unit]
-            dweight[row, unit] *= gain
-        ds[row] = speed * total
-
-
-@kernel
-def gate_and_add_rows(y: Array, dy: Array, dz: Array, total: Array) -> None:
-    zero = y.dtype.type(0)
-    for row in range(y.shape[0]):
-        for unit in range(y.shape[1]):
-            upstream = dy[row, unit]
-            passed = upstream if y[row, unit] > 0 else zero
-            dz[row, unit] = passed
-            total[unit] += passed
+        return onnx.Gemm(x, self.gain(own)[:, None] * own.weight, own.bias)

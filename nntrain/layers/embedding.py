@@ -8,7 +8,6 @@ import numpy as np
 from nntrain.core.errors import InputError
 from nntrain.core.options import option
 from nntrain.core.types import Array, Shape
-from nntrain.engine.kernels import kernel
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 
 
@@ -33,20 +32,16 @@ class Embedding(Layer):
         return self.tokens
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        wrong = ~((x >= 0) & (x < self.tokens) & (x == np.floor(x)))
-        if wrong.any():
-            raise InputError(
-                f"embedding takes whole numbers from 0 to {self.tokens - 1}, but gets "
-                f"{x[wrong][0]:g}. Make it the first layer, and raise tokens or mend the data."
-            )
-        own.indices = x.astype(np.intp)
-        own.weight.take(own.indices, axis=0, out=y, mode="clip")
+        valid = (x >= 0) & (x < self.tokens) & (x == np.floor(x))
+        if not valid.all():
+            raise TokenError(x[~valid][0], self.tokens)
+        y[...] = own.weight[x.astype(int)]
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        """dW[k] = sum(dy) where x = k. Whole numbers have no gradient, so dx = 0."""
-        own.grad.weight.fill(0)
-        _add_rows(own.indices.ravel(), dy.reshape(-1, self.units), own.grad.weight)
-        dx.fill(0)
+        """dW[k] = the sum of dy wherever x = k. Whole numbers have no gradient, so dx = 0."""
+        own.grad.weight[...] = 0
+        np.add.at(own.grad.weight, x.astype(int), dy)
+        dx[...] = 0
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return onnx.Gather(own.weight, onnx.Cast(x, to=np.int64))
@@ -56,8 +51,12 @@ class Embedding(Layer):
         return [({"tokens": 6, "units": 3}, (4,))]
 
 
-@kernel
-def _add_rows(indices: Array, rows: Array, totals: Array) -> None:
-    for position, index in enumerate(indices):
-        for unit in range(rows.shape[1]):
-            totals[index, unit] += rows[position, unit]
+class TokenError(InputError):
+    """Its arguments are a value that is no token, and how many tokens there are."""
+
+    def __str__(self) -> str:
+        found, tokens = self.args
+        return (
+            f"embedding takes whole numbers from 0 to {tokens - 1}, but gets {found:g}. Make it "
+            "the first layer, and raise tokens or mend the data."
+        )

@@ -9,11 +9,8 @@ from pydantic import PositiveInt
 from nntrain.core.options import Size, option
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import spell_shape
-from nntrain.engine import primitives
-from nntrain.engine.kernels import kernel
-from nntrain.engine.tape import kernels_only
 from nntrain.layers.base import Graph, Layer, Own, Plan
-from nntrain.layers.window import PADDING_HELP, Axis, Padding, Window, export_window
+from nntrain.layers.window import PADDING_HELP, Padding, Window, export_window
 
 _SIZE_HELP = "The window."
 _STRIDE_HELP = "The step between windows. By default their size, so that they do not overlap."
@@ -35,29 +32,22 @@ class _Pool(Layer):
 
     @classmethod
     def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
-        shape = (5, 7, 3)[-cls.axes - 1 :]
+        shape = (6, 7, 3)[-cls.axes - 1 :]
         return [({}, shape), ({"size": 3, "stride": 2, "padding": "same"}, shape)]
 
 
 class MaxPool2d(_Pool):
     """y = the largest x in each window, from (height, width, channels) to a smaller image."""
 
-    def plan(self, shape: Shape) -> Plan:
-        plan = super().plan(shape)
-        return Plan(plan.shape, scratch={"winner": plan.shape}, facts=plan.facts)
-
-    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        own.team.split(
-            len(x), lambda _, rows: max_pool(x[rows], y[rows], own.winner[rows], own.window)
-        )
+        y[...] = _windows(x, own.window, -np.inf).max(axis=-1).reshape(y.shape)
 
-    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        """Each dy goes to the x that won its window; in a tie, to the first."""
-        own.team.split(
-            len(x), lambda _, rows: unpool(dy[rows], dx[rows], own.winner[rows], own.window)
-        )
+        """Each dy goes to the x that was largest in its window; in a tie, to the first."""
+        windows = _windows(x, own.window, -np.inf)
+        is_largest = np.arange(windows.shape[-1]) == windows.argmax(axis=-1, keepdims=True)
+        dwindows = is_largest * dy.reshape(*windows.shape[:-1], 1)
+        dx[...] = _add_back(dwindows, own.window).reshape(dx.shape)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return export_window(onnx.MaxPool, x, own.window, own, onnx)
@@ -78,18 +68,13 @@ class AvgPool2d(_Pool):
     Padding is left out of the mean.
     """
 
-    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        own.team.split(
-            len(x), lambda _, rows: _average(False, x[rows].ravel(), y[rows].ravel(), *own.window)
-        )
+        y[...] = (_windows(x, own.window) * _shares(own.window)).sum(axis=-1).reshape(y.shape)
 
-    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """Each dy is shared evenly over its window."""
-        own.team.split(
-            len(x), lambda _, rows: _average(True, dx[rows].ravel(), dy[rows].ravel(), *own.window)
-        )
+        dwindows = _shares(own.window) * dy.reshape(len(dy), *own.window.outputs, -1, 1)
+        dx[...] = _add_back(dwindows, own.window).reshape(dx.shape)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return export_window(onnx.AveragePool, x, own.window, own, onnx)
@@ -114,16 +99,12 @@ class GlobalAvgPool(Layer):
             )
         return Plan(shape[-1:], facts={"positions": math.prod(shape[:-1])})
 
-    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        x = x.reshape(len(x), own.positions, -1)
-        own.team.split(len(x), lambda _, rows: _channel_means(x[rows], y[rows]))
+        y[...] = x.reshape(len(x), own.positions, -1).mean(axis=1)
 
-    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        """dx = dy / positions."""
-        dx = dx.reshape(len(x), own.positions, -1)
-        own.team.split(len(x), lambda _, rows: _spread_evenly(dy[rows], dx[rows]))
+        """dx = dy / positions, at every position."""
+        dx[...] = np.repeat(dy / own.positions, own.positions, axis=0).reshape(dx.shape)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         flat = onnx.Reshape(x, [-1, own.positions, *own.output_shape])
@@ -131,140 +112,33 @@ class GlobalAvgPool(Layer):
 
     @classmethod
     def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
-        return [({}, (5, 4, 3)), ({}, (6, 2))]
+        return [({}, (4, 6, 3)), ({}, (6, 2))]
 
 
-def max_pool(x: Array, y: Array, winner: Array, window: Window) -> None:
-    pool = _max_of_four if _in_fours(window) else _max_pool
-    pool(x.ravel(), y.ravel(), winner.ravel(), *window)
+def _windows(x: Array, window: Window, padding: float = 0) -> Array:
+    """Each window's values along a new last axis: (samples, height', width', channels, values)."""
+    return np.stack(_views(window.pad(x, padding), window), axis=-1)
 
 
-def unpool(dy: Array, dx: Array, winner: Array, window: Window) -> None:
-    spread = _unpool_four if _in_fours(window) else _unpool
-    spread(dy.ravel(), dx.ravel(), winner.ravel(), *window)
+def _add_back(dwindows: Array, window: Window) -> Array:
+    """The gradient of `_windows`: each value is added to the place that it was taken from."""
+    padded = window.pad(np.zeros((len(dwindows), *window.inputs)))
+    for index, view in enumerate(_views(padded, window)):
+        view += dwindows[..., index]
+    return window.unpad(padded)
 
 
-def _in_fours(window: Window) -> bool:
-    """The usual case, 2x2 windows that tile the image, needs one loop where others need four."""
+def _views(padded: Array, window: Window) -> list[Array]:
+    """For each place (p, q) in a window, a view of that place in all the windows."""
     rows, columns, _ = window
-    return rows[1:3] == columns[1:3] == (2, 2) and rows.length % 2 == columns.length % 2 == 0
+    return [
+        padded[:, p :: rows.stride, q :: columns.stride][:, : rows.outputs, : columns.outputs]
+        for p, q in np.ndindex(rows.size, columns.size)
+    ]
 
 
-@kernel
-def _covered(axis: Axis, position: int) -> tuple[int, int]:
-    start = position * axis.stride - axis.before
-    return max(start, 0), min(start + axis.size, axis.length)
-
-
-@kernel
-def _better(first: tuple[Any, Any], second: tuple[Any, Any]) -> tuple[Any, Any]:
-    """Of two (value, tap) pairs. The first wins a tie, and NaN beats all."""
-    wins = (second[0] > first[0]) | (second[0] != second[0])
-    return second[0] if wins else first[0], second[1] if wins else first[1]
-
-
-# Positions are unsigned, which spares the inner loops a test for negative indices.
-@kernel
-def _max_pool(x: Array, y: Array, winner: Array, rows: Axis, columns: Axis, channels: int) -> None:
-    for line in range(len(y) // (columns.outputs * channels)):
-        image, (top, bottom) = line // rows.outputs, _covered(rows, line % rows.outputs)
-        for column in range(columns.outputs):
-            left, right = _covered(columns, column)
-            to = np.uint64((line * columns.outputs + column) * channels)
-            tap = x.dtype.type(0)
-            for i in range(top, bottom):
-                for j in range(left, right):
-                    at = np.uint64(((image * rows.length + i) * columns.length + j) * channels)
-                    for c in range(np.uint64(channels)):
-                        value, best, won = x[at + c], y[to + c], winner[to + c]
-                        held = (best if tap else value, won if tap else tap)
-                        y[to + c], winner[to + c] = _better(held, (value, tap))
-                    tap += x.dtype.type(1)
-
-
-@kernel
-def _unpool(dy: Array, dx: Array, winner: Array, rows: Axis, columns: Axis, channels: int) -> None:
-    zero, size = dy.dtype.type(0), rows.length * columns.length * channels
-    for line in range(len(dy) // (columns.outputs * channels)):
-        image, (top, bottom) = line // rows.outputs, _covered(rows, line % rows.outputs)
-        if line % rows.outputs == 0:
-            for i in range(np.uint64(image * size), np.uint64((image + 1) * size)):
-                dx[i] = zero
-        for column in range(columns.outputs):
-            left, right = _covered(columns, column)
-            to = np.uint64((line * columns.outputs + column) * channels)
-            tap = zero
-            for i in range(top, bottom):
-                for j in range(left, right):
-                    at = np.uint64(((image * rows.length + i) * columns.length + j) * channels)
-                    for c in range(np.uint64(channels)):
-                        upstream = dy[to + c]
-                        dx[at + c] += upstream if winner[to + c] == tap else zero
-                    tap += dy.dtype.type(1)
-
-
-@kernel
-def _max_of_four(x: Array, y: Array, winner: Array, _: Axis, columns: Axis, channels: int) -> None:
-    real, right, down = x.dtype.type, np.uint64(channels), np.uint64(columns.length * channels)
-    for pixel in range(len(y) // channels):
-        to = np.uint64(pixel * channels)
-        at = to + to + np.uint64(pixel // columns.outputs) * down
-        for c in range(right):
-            above = _better((x[at + c], real(0)), (x[at + right + c], real(1)))
-            below = _better((x[at + down + c], real(2)), (x[at + down + right + c], real(3)))
-            y[to + c], winner[to + c] = _better(above, below)
-
-
-@kernel
-def _unpool_four(
-    dy: Array, dx: Array, winner: Array, _: Axis, columns: Axis, channels: int
-) -> None:
-    real, right, down = dy.dtype.type, np.uint64(channels), np.uint64(columns.length * channels)
-    for pixel in range(len(dy) // channels):
-        to = np.uint64(pixel * channels)
-        at = to + to + np.uint64(pixel // columns.outputs) * down
-        for c in range(right):
-            upstream, won = dy[to + c], winner[to + c]
-            dx[at + c] = upstream if won == 0 else real(0)
-            dx[at + right + c] = upstream if won == 1 else real(0)
-            dx[at + down + c] = upstream if won == 2 else real(0)
-            dx[at + down + right + c] = upstream if won == 3 else real(0)
-
-
-@kernel
-def _average(
-    backward: bool, large: Array, small: Array, rows: Axis, columns: Axis, channels: int
-) -> None:
-    (large if backward else small)[:] = 0
-    for line in range(len(small) // (columns.outputs * channels)):
-        image, (top, bottom) = line // rows.outputs, _covered(rows, line % rows.outputs)
-        for column in range(columns.outputs):
-            left, right = _covered(columns, column)
-            to = np.uint64((line * columns.outputs + column) * channels)
-            share = large.dtype.type(1 / ((bottom - top) * (right - left)))
-            for i in range(top, bottom):
-                for j in range(left, right):
-                    at = np.uint64(((image * rows.length + i) * columns.length + j) * channels)
-                    if backward:
-                        for c in range(np.uint64(channels)):
-                            large[at + c] += share * small[to + c]
-                    else:
-                        for c in range(np.uint64(channels)):
-                            small[to + c] += share * large[at + c]
-
-
-@kernel
-def _channel_means(x: Array, y: Array) -> None:
-    for row in range(len(x)):
-        primitives.sum_rows(x[row], y[row])
-        for c in range(x.shape[2]):
-            y[row, c] /= x.shape[1]
-
-
-@kernel
-def _spread_evenly(dy: Array, dx: Array) -> None:
-    share = dy.dtype.type(1 / dx.shape[1])
-    for row in range(len(dx)):
-        for position in range(dx.shape[1]):
-            for c in range(dx.shape[2]):
-                dx[row, position, c] = share * dy[row, c]
+def _shares(window: Window) -> Array:
+    """Each value's weight in its window's mean. Padding has none."""
+    inside = _windows(np.ones(window.inputs), window)
+    inside /= inside.sum(axis=-1, keepdims=True)
+    return inside

@@ -5,7 +5,6 @@ from typing import Any
 from nntrain.core.errors import SettingError
 from nntrain.core.options import option
 from nntrain.core.types import Array, Shape
-from nntrain.engine.tape import kernels_only, run
 from nntrain.layers.base import Graph, Layer, Own, Part, Plan, Stack
 
 
@@ -22,31 +21,26 @@ class Sequence(Layer):
         return Plan(shape, parts=tuple(parts))
 
     def order(self) -> list[int]:
+        """Which of `layers` runs at each position."""
         return list(range(len(self.layers)))
 
-    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        for layer, inner, output, _ in own.parts[:-1]:
-            run(layer.forward, x, output, inner)
-            x = output
-        last = own.parts[-1]
-        run(last.layer.forward, x, y, last.own)
+        for part in own.parts:
+            x = part.forward(x)
+        y[...] = x
 
-    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        steps = own.parts
-        for index in range(len(steps) - 1, 0, -1):
-            layer, inner, _, gradient = steps[index]
-            given = steps[index - 1].y
-            run(layer.backward, given, y, dy, gradient, inner)
-            if not inner.needs_dx:
+        """The chain rule: from the last layer to the first, each one's dx is the next one's dy."""
+        inputs = [x, *(part.y for part in own.parts[:-1])]
+        for part, given in zip(reversed(own.parts), reversed(inputs), strict=True):
+            dy = part.backward(given, dy)
+            if not part.own.needs_dx:  # Nothing before it learns.
                 return
-            y, dy = given, gradient
-        run(steps[0].layer.backward, x, y, dy, dx, steps[0].own)
+        dx[...] = dy
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        for step in own.parts:
-            x = onnx.layer(step, x)
+        for part in own.parts:
+            x = onnx.layer(part, x)
         return x
 
     @classmethod

@@ -6,8 +6,6 @@ from typing import Any
 from nntrain.core.options import option
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import spell_shape
-from nntrain.engine import primitives
-from nntrain.engine.tape import kernels_only
 from nntrain.layers.base import Graph, Layer, Own, Plan
 
 
@@ -17,13 +15,11 @@ class Flatten(Layer):
     def plan(self, shape: Shape) -> Plan:
         return Plan((math.prod(shape),))
 
-    @kernels_only
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        own.team.elementwise(primitives.copy, (x, y))
+        y[...] = x.reshape(y.shape)
 
-    @kernels_only
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        own.team.elementwise(primitives.copy, (dy, dx))
+        dx[...] = dy.reshape(dx.shape)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return onnx.Reshape(x, [-1, *own.output_shape])

@@ -1,4 +1,4 @@
-"""Layers that turn scores into probabilities."""
+"""Layers that turn logits into probabilities."""
 
 import numpy as np
 
@@ -15,18 +15,18 @@ class Softmax(Layer):
     bounds = (0, 1)
 
     def plan(self, shape: Shape) -> Plan:
-        _require_two_scores(shape)
+        _require_two_logits(shape)
         return Plan(shape)
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        _subtract_max(x, y)
-        np.exp(y, out=y)
-        y /= y.sum(axis=-1, keepdims=True)
+        y[...] = softmax(x)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        """dx = y (dy - sum(y dy)): the Jacobian is never formed."""
-        np.subtract(dy, np.vecdot(y, dy)[..., None], out=dx)
-        dx *= y
+        """The slope of y[k] in x[i] is y[k] (1 - y[i]) if i = k, and -y[k] y[i] otherwise.
+
+        Summed against dy[k], that gives dx = y (dy - sum(y dy)).
+        """
+        dx[...] = y * (dy - (y * dy).sum(axis=-1, keepdims=True))
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return onnx.Softmax(x)
@@ -38,31 +38,40 @@ class LogSoftmax(Layer):
     bounds = (-np.inf, 0)
 
     def plan(self, shape: Shape) -> Plan:
-        _require_two_scores(shape)
-        return Plan(shape, scratch={"exp": shape})
+        _require_two_logits(shape)
+        return Plan(shape)
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        _subtract_max(x, y)
-        np.exp(y, out=own.exp)
-        y -= np.log(own.exp.sum(axis=-1, keepdims=True))
+        y[...] = log_softmax(x)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """dx = dy - exp(y) sum(dy)."""
-        np.exp(y, out=dx)
-        dx *= -dy.sum(axis=-1, keepdims=True)
-        dx += dy
+        dx[...] = dy - np.exp(y) * dy.sum(axis=-1, keepdims=True)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return onnx.LogSoftmax(x)
 
 
-def _subtract_max(x: Array, y: Array) -> None:
-    """Shifting changes no probability, and afterwards exp cannot overflow."""
+def softmax(x: Array) -> Array:
+    exp: Array = np.exp(_less_the_largest(x))
+    exp /= exp.sum(axis=-1, keepdims=True)
+    return exp
+
+
+def log_softmax(x: Array) -> Array:
+    shifted = _less_the_largest(x)
+    shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return shifted
+
+
+def _less_the_largest(x: Array) -> Array:
+    """Shifting all logits alike changes no probability, and afterwards exp cannot overflow."""
     with np.errstate(over="ignore"):  # A gap too wide for the dtype is -inf, whose exp is 0.
-        np.subtract(x, x.max(axis=-1, keepdims=True), out=y)
+        shifted: Array = x - x.max(axis=-1, keepdims=True)
+    return shifted
 
 
-def _require_two_scores(shape: Shape) -> None:
+def _require_two_logits(shape: Shape) -> None:
     if shape[-1] == 1:
         raise ValueError(
             'over one unit is always the same. Use "sigmoid", or give one unit to each class.'

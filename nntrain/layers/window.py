@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from nntrain.core.types import Shape
+import numpy as np
+
+from nntrain.core.types import Array, Shape
 from nntrain.core.wording import spell_shape
 from nntrain.layers.base import Graph, Own
 
@@ -25,6 +27,11 @@ class Axis(NamedTuple):
     def reach(self) -> int:
         """How much of the padded input is read."""
         return (self.outputs - 1) * self.stride + (self.size - 1) * self.dilation + 1
+
+    @property
+    def after(self) -> int:
+        """The padding after the input, as `before` is the padding before it."""
+        return max(self.reach - self.before - self.length, 0)
 
 
 class Window(NamedTuple):
@@ -67,6 +74,15 @@ class Window(NamedTuple):
         """Height and width."""
         return self.rows.outputs, self.columns.outputs
 
+    def pad(self, x: Array, value: float = 0) -> Array:
+        """A copy of x as (samples, height, width, channels), with `value` in the padding."""
+        sides = [(axis.before, axis.after) for axis in (self.rows, self.columns)]
+        return np.pad(x.reshape(-1, *self.inputs), [(0, 0), *sides, (0, 0)], constant_values=value)
+
+    def unpad(self, padded: Array) -> Array:
+        top, left = self.rows.before, self.columns.before
+        return padded[:, top : top + self.rows.length, left : left + self.columns.length]
+
 
 def export_window(
     operator: Callable[..., str],
@@ -84,7 +100,7 @@ def export_window(
         *inputs,
         kernel_shape=[axis.size for axis in axes],
         strides=[axis.stride for axis in axes],
-        pads=[axis.before for axis in axes] + [max(a.reach - a.before - a.length, 0) for a in axes],
+        pads=[axis.before for axis in axes] + [axis.after for axis in axes],
         **settings,
     )
     return onnx.Reshape(onnx.Transpose(y, perm=[0, 2, 3, 1]), [-1, *own.output_shape])

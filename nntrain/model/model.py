@@ -33,6 +33,11 @@ class Member:
     """Scores are multiplied by `scale` and shifted by `offset`. That restores a target's units,
     or removes the bias that class weights cause."""
 
+    def encode(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+        """Make the network's inputs, with the engine that the network uses."""
+        fill = self.encoder.fill if self.network.engine == "fast" else self.encoder.fill_plainly
+        fill(x, rows, out, fitted_rows)
+
     def outputs(self, x: Array, rows: Array) -> Array:
         result = np.empty((len(rows), *self.network.output_shape), np.float32)
 
@@ -45,7 +50,7 @@ class Member:
     def block_outputs(self, x: Array, rows: Array, thread: int) -> Array:
         """The result is a buffer, which the thread's next block overwrites."""
         batch = self.network.scoring_batch(len(rows), thread)
-        self.encoder.fill(x, rows, batch.x)
+        self.encode(x, rows, batch.x)
         batch.forward()
         return batch.y
 

@@ -11,15 +11,18 @@ from nntrain.core.errors import InputError
 from nntrain.core.files import MODEL_FILE, shown
 from nntrain.core.options import Options
 from nntrain.core.tensorfile import prefixed, under
-from nntrain.core.types import Array
+from nntrain.core.types import Array, Engine
 from nntrain.data.encoding.columns import ColumnEncoder
 from nntrain.data.encoding.scaler import Scaler
 from nntrain.data.reading.sources import AnySchema
+from nntrain.engine.selftest import usable_engine
 from nntrain.layers.base import Stack
 from nntrain.losses import Loss
+from nntrain.model.migrations import MIGRATIONS
 from nntrain.model.model import Member, Model
 from nntrain.network import Network
 from nntrain.network.head import Head
+from nntrain.network.links import Link
 from nntrain.network.planning import plan_stack
 from nntrain.tasks import Decision
 
@@ -31,6 +34,7 @@ class _Description(Options):
     data: AnySchema
     stack: Stack
     loss: Annotated[Loss, Loss.field()]
+    link: Link | None
     encoder: str
     folds: tuple[int, ...]
     baseline: tuple[float, ...]
@@ -44,6 +48,7 @@ def save(model: Model, path: Path) -> None:
         data=model.schema,
         stack=model.head.stack,
         loss=model.head.loss,
+        link=model.head.link,
         encoder=first.encoder.kind,
         folds=tuple(member.fold for member in model.members),
         baseline=model.baseline,
@@ -59,15 +64,18 @@ def save(model: Model, path: Path) -> None:
 
 
 def load(
-    run: str | os.PathLike[str], plugins: Iterable[PluginSource] = (), threads: int | None = None
+    run: str | os.PathLike[str],
+    plugins: Iterable[PluginSource] = (),
+    threads: int | None = None,
+    engine: Engine = "fast",
 ) -> Model:
     """Open a run folder or a model file. `plugins` are files or classes of your own layers."""
     path = Path(run) / MODEL_FILE if Path(run).is_dir() else Path(run)
-    offered = load_plugins(plugins)
-    with tensorfile.reading(path, "model") as (raw, tensors):
+    offered, engine = load_plugins(plugins), usable_engine(engine)
+    with tensorfile.reading(path, "model", MIGRATIONS) as (raw, tensors):
         needed = select_plugins(offered, raw["plugins"], shown(path))
         saved = _Description.model_validate(raw, context=needed)
-        head = Head(saved.stack, saved.loss)
+        head = Head(saved.stack, saved.loss, saved.link)
         members = []
         for fold in saved.folds:
             own = under(str(fold), tensors)
@@ -81,7 +89,7 @@ def load(
                     f"{shown(path)}: its stack needs more weights than it holds. Copy it again, "
                     "and use the plugins that it was trained with."
                 )
-            network = Network(head.trained, encoder.shape, threads=threads)
+            network = Network(head.trained, encoder.shape, threads=threads, engine=engine)
             network.arena.fill(network.arena.values, weights)
             members.append(Member(fold, encoder, network, own["scale"], own["offset"]))
         if not members:

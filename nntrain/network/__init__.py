@@ -1,4 +1,4 @@
-"""The builder: plan a stack, fuse what it can, allocate once, and run it."""
+"""The builder: plan a stack, substitute twins, allocate once, and run it."""
 
 from nntrain.network.network import Network
 

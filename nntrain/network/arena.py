@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from nntrain.core.blame import blaming
 from nntrain.core.errors import InputError
 from nntrain.core.types import Array
 from nntrain.core.wording import listed
 from nntrain.engine.kernels import CACHE_LINE, aligned
-from nntrain.layers.base import Param, Part
+from nntrain.layers.base import Layer, Param, Part
 
 _DECAYED, _UNDECAYED, _FROZEN, _STATE = range(4)
 
@@ -20,6 +21,15 @@ class Entry(NamedTuple):
     param: Param
     section: int
     start: int
+    owner: Layer
+
+    @property
+    def is_trained(self) -> bool:
+        return self.section in (_DECAYED, _UNDECAYED)
+
+    @property
+    def is_state(self) -> bool:
+        return self.section == _STATE
 
     def view(self, flat: Array) -> Array:
         shape = self.param.shape
@@ -29,44 +39,48 @@ class Entry(NamedTuple):
 class Arena:
     """Decayed parameters come first, then other trained ones, then frozen arrays, then state.
 
-    So an optimizer works on one unbroken stretch, and a copy of the network is one copy.
+    An optimizer can then work on one contiguous slice, and one copy saves the whole network.
     """
 
     def __init__(self, root: Part, dtype: DTypeLike) -> None:
-        found: list[tuple[str, Param, int]] = []
+        found: list[tuple[str, Param, int, Layer]] = []
         for prefix, part, frozen in root.walk():
             for name, param in part.plan.params.items():
                 section = _DECAYED if param.decay else _UNDECAYED
-                found.append((f"{prefix}.{name}", param, _FROZEN if frozen else section))
+                found.append(
+                    (f"{prefix}.{name}", param, _FROZEN if frozen else section, part.layer)
+                )
             for name, param in part.plan.state.items():
-                found.append((f"{prefix}.{name}", param, _FROZEN if frozen else _STATE))
+                found.append((f"{prefix}.{name}", param, _FROZEN if frozen else _STATE, part.layer))
         starts: dict[str, int] = {}
         ends = [0]
         stride = CACHE_LINE // np.dtype(dtype).itemsize
         for section in range(4):
             end = ends[-1]
-            for name, param, _ in (entry for entry in found if entry[2] == section):
+            for name, param, *_ in (entry for entry in found if entry[2] == section):
                 starts[name] = end
                 end += -(-math.prod(param.shape) // stride) * stride
             ends.append(end)
         _, self.decayed, self.trained, self._state_start, size = ends
-        self.entries = {name: Entry(param, section, starts[name]) for name, param, section in found}
+        self.entries = {
+            name: Entry(param, section, starts[name], owner)
+            for name, param, section, owner in found
+        }
         self.values = aligned((size,), dtype)
         self.gradients = aligned((size,), dtype)
 
-    def initialize(self, rng: "np.random.Generator", state_only: bool = False) -> None:
+    def initialize(self, rng: "np.random.Generator") -> None:
         for entry in self.entries.values():
-            if entry.section == _STATE or not state_only:
-                init = entry.param.init
-                value = init(rng, entry.param.shape) if callable(init) else init
-                entry.view(self.values)[...] = value
+            init, shape = entry.param.init, entry.param.shape
+            with blaming(entry.owner, "plan"):
+                entry.view(self.values)[...] = init(rng, shape) if callable(init) else init
 
     def state(self) -> Array:
-        """The stretch that forward passes change in training."""
+        """The slice that forward passes may change in training."""
         return self.values[self._state_start :]
 
     def named(self, flat: Array) -> dict[str, Array]:
-        """Views by name into any array laid out like `values`, or like its trained stretch."""
+        """Views by name into any array laid out like `values`, or like its trained slice."""
         entries = self.entries.items()
         return {name: entry.view(flat) for name, entry in entries if entry.start < len(flat)}
 

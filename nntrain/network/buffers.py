@@ -1,7 +1,9 @@
 """The working memory of a network: allocated once, then viewed at any batch size."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,9 +12,12 @@ from nntrain.core.errors import InputError
 from nntrain.core.types import Array, Shape
 from nntrain.engine.kernels import CACHE_LINE, aligned
 from nntrain.engine.tape import Repeated
-from nntrain.engine.team import PRODUCTS_PER_VALUE, PRODUCTS_WORTH_SHARING, Team
-from nntrain.layers.base import Layer, Own, Part, Step
+from nntrain.engine.team import PRODUCTS_PER_VALUE, PRODUCTS_WORTH_SHARING, NumPyTeam, Team
+from nntrain.engine.twins import SequenceTwin, TeamOwn
+from nntrain.layers.base import Passes, Sublayer
 from nntrain.network.arena import Arena
+from nntrain.network.passes import CheckedPasses, WrittenPasses
+from nntrain.network.substitution import Node
 
 _BATCHES_KEPT = 16
 _LINE, _PAGE, _LARGEST_GAP = CACHE_LINE // 4, 1024, 1 << 19  # In float32 values.
@@ -22,27 +27,43 @@ _LINE, _PAGE, _LARGEST_GAP = CACHE_LINE // 4, 1024, 1 << 19  # In float32 values
 class Batch:
     """A network bound to buffers for one number of rows. Fill `x`, and later `dy`, in place."""
 
-    layer: Layer
-    own: Own
+    passes: Passes
+    own: TeamOwn
     x: Array
     y: Array
     dy: Array
     dx: Array
 
     def __post_init__(self) -> None:
-        self.forward = Repeated(self.layer.forward, self.x, self.y, self.own)
-        self.backward = Repeated(self.layer.backward, self.x, self.y, self.dy, self.dx, self.own)
+        taped = isinstance(self.passes, CheckedPasses)
+        forward = partial(self.passes.forward, self.x, self.y, self.own)
+        backward = partial(self.passes.backward, self.x, self.y, self.dy, self.dx, self.own)
+        self.forward = Repeated(forward) if taped else forward
+        self.backward = Repeated(backward) if taped else backward
+
+    def sublayers(self) -> Iterator[Sublayer]:
+        """Every layer that runs, at any depth."""
+        pending = list(self.own.parts)
+        while pending:
+            yield (sublayer := pending.pop())
+            pending += sublayer.own.parts
 
 
 class Buffers:
     """Room for up to `capacity` rows."""
 
     def __init__(
-        self, root: Part, arena: Arena, rng: "np.random.Generator", threads: int, capacity: int
+        self,
+        root: Node,
+        arena: Arena,
+        rng: "np.random.Generator",
+        threads: int,
+        capacity: int,
+        fast: bool,
     ) -> None:
         self.root, self.arena, self.rng, self.threads = root, arena, rng, threads
-        self.capacity = capacity
-        self._row_work = sum(_work(part) for _, part, _ in root.walk() if not part.plan.parts)
+        self.capacity, self.fast = capacity, fast
+        self._row_work = sum(node.work for _, node in root.walk() if not node.children)
         self._batches: dict[tuple[int, bool, bool], Batch] = {}
         self.arrays = {
             key: aligned((size,), arena.values.dtype)
@@ -61,79 +82,83 @@ class Buffers:
         return self.threads if work >= PRODUCTS_WORTH_SHARING else 1
 
     def _bind(self, rows: int, training: bool, needs_dx: bool) -> Batch:
-        inputs, outputs = (rows, *self.root.input_shape), (rows, *self.root.plan.shape)
-        ends = map(self._view, ("x", "y", "dy", "dx"), (inputs, outputs, outputs, inputs))
-        return Batch(self.root.layer, self._own("", self.root, rows, training, needs_dx), *ends)
+        inputs, outputs = (rows, *self.root.first.input_shape), (rows, *self.root.output_shape)
+        x, y, dy, dx = map(self._view, ("x", "y", "dy", "dx"), (inputs, outputs, outputs, inputs))
+        own = self._own("", self.root, rows, training, needs_dx)
+        return Batch(_passes(self.root, y), own, x, y, dy, dx)
 
-    def _own(self, name: str, part: Part, rows: int, training: bool, needs_dx: bool) -> Own:
-        training = training and not part.layer.frozen
-        team = Team(self.threads_for(rows), rows * _work(part))
-        own = Own(training, needs_dx, part.plan.shape, self.rng, team, SimpleNamespace(), [])
+    def _own(self, name: str, node: Node, rows: int, training: bool, needs_dx: bool) -> TeamOwn:
+        training = training and not node.first.layer.frozen
+        team = Team(self.threads_for(rows), rows * node.work) if self.fast else NumPyTeam()
+        own = TeamOwn(training, needs_dx, node.output_shape, self.rng, SimpleNamespace(), [], team)
+        self._attach_arrays(own, name, node, rows)
+        for child, dx_key in zip(node.children, _dx_keys(name, node), strict=True):
+            inner = child.name_in(name)
+            y = self._view(f"{inner} y", (rows, *child.output_shape))
+            dx = self._view(dx_key, (rows, *child.first.input_shape))
+            inner_own = self._own(inner, child, rows, training, needs_dx)
+            own.parts.append(Sublayer(child.first.layer, _passes(child, y), inner_own, y, dx))
+            needs_dx = needs_dx or child.first.learns()
+        return own
+
+    def _attach_arrays(self, own: TeamOwn, name: str, node: Node, rows: int) -> None:
+        plan = node.first.plan
         arrays = {
             key: self._view(f"{name}/{key}", shape)
-            for key, shape in _scratch_shapes(part, rows, self.threads).items()
+            for key, shape in _space_shapes(node, rows, self.threads).items()
         }
-        for key, shape in part.plan.per_thread.items():
+        for key, shape in node.space.per_thread.items():
             arrays[key] = arrays[key][:, : math.prod(shape)].reshape(self.threads, *shape)
-        for key in (*part.plan.params, *part.plan.state):
+        for key in (*plan.params, *plan.state):
             entry = self.arena.entries[f"{name}.{key}"]
             arrays[key] = entry.view(self.arena.values)
             setattr(own.grad, key, entry.view(self.arena.gradients))
-        if taken := arrays.keys() & {field.name for field in fields(Own)}:
-            raise InputError(f"{part.layer.type_name()} must rename its array {min(taken)}.")
-        for key, value in {**arrays, **part.plan.facts}.items():
-            setattr(own, key, value)
-        for index, inner in enumerate(part.plan.parts):
-            inner_name = f"{name}.{inner.name}".lstrip(".")
-            own.parts.append(
-                Step(
-                    inner.layer,
-                    self._own(inner_name, inner, rows, training, needs_dx),
-                    self._view(f"{inner_name} y", (rows, *inner.plan.shape)),
-                    self._view(f"{name} dx{index % 2}", (rows, *inner.input_shape)),
-                )
-            )
-            needs_dx = needs_dx or _learns(inner)
-        return own
+        values = {**arrays, **plan.facts}
+        if taken := values.keys() & {field.name for field in fields(own)}:
+            layer = node.first.layer.type_name()
+            raise InputError(f"{layer} plans own.{min(taken)}, which is taken. Rename it.")
+        vars(own).update(values)
 
     def _view(self, key: str, shape: Shape) -> Array:
         return self.arrays[key][: math.prod(shape)].reshape(shape)
 
 
-def buffer_sizes(root: Part, rows: int, threads: int) -> dict[str, int]:
-    inputs, outputs = rows * math.prod(root.input_shape), rows * math.prod(root.plan.shape)
+def buffer_sizes(root: Node, rows: int, threads: int) -> dict[str, int]:
+    inputs, outputs = rows * math.prod(root.first.input_shape), rows * math.prod(root.output_shape)
     sizes = {"x": inputs, "dx": inputs, "y": outputs, "dy": outputs}
-    for name, part, _ in root.walk():
-        sizes[f"{name} y"] = rows * math.prod(part.plan.shape)
-        for key, shape in _scratch_shapes(part, rows, threads).items():
+    for name, node in root.walk():
+        sizes[f"{name} y"] = rows * math.prod(node.output_shape)
+        for key, shape in _space_shapes(node, rows, threads).items():
             sizes[f"{name}/{key}"] = math.prod(shape)
-        # A gradient is dead once the layer before has read it, so two buffers take turns.
-        for index, inner in enumerate(part.plan.parts):
-            key = f"{name} dx{index % 2}"
-            sizes[key] = max(sizes.get(key, 0), rows * math.prod(inner.input_shape))
+        for child, key in zip(node.children, _dx_keys(name, node), strict=True):
+            sizes[key] = max(sizes.get(key, 0), rows * math.prod(child.first.input_shape))
     return sizes
 
 
-def _scratch_shapes(part: Part, rows: int, threads: int) -> dict[str, Shape]:
+def _passes(node: Node, y: Array) -> Passes:
+    return WrittenPasses(node.first.layer) if node.twin is None else CheckedPasses(node.twin, y)
+
+
+def _dx_keys(name: str, block: Node) -> list[str]:
+    """The buffer for each inner layer's dx. In a sequence, a gradient is dead once the layer before
+    has read it, so two buffers can take turns.
+    """
+    buffers = 2 if isinstance(block.twin, SequenceTwin) else len(block.children)
+    return [f"{name} dx{index % buffers}" for index in range(len(block.children))]
+
+
+def _space_shapes(node: Node, rows: int, threads: int) -> dict[str, Shape]:
+    space = node.space
     return {
-        **{key: (rows, *shape) for key, shape in part.plan.scratch.items()},
-        **{key: (threads, _spaced(shape)) for key, shape in part.plan.per_thread.items()},
-        **part.plan.workspace,
+        **{key: (rows, *shape) for key, shape in space.scratch.items()},
+        **{key: (threads, _spaced(shape)) for key, shape in space.per_thread.items()},
+        **space.workspace,
     }
 
 
 def _spaced(shape: Shape) -> int:
-    """The size of a thread's space, with a gap after it that is never touched. A core reads several
-    strides ahead, and would keep taking lines that the next thread is writing.
+    """The size of a thread's space, with an unused gap after it. A core reads ahead, and without
+    the gap it would keep taking cache lines that the next thread is writing.
     """
     size = math.ceil(math.prod(shape) / _LINE) * _LINE
     return size + min(2 * size, _LARGEST_GAP) + _PAGE + _LINE
-
-
-def _work(part: Part) -> int:
-    """For one sample, in multiply-adds."""
-    return max(part.plan.products, PRODUCTS_PER_VALUE * math.prod(part.input_shape))
-
-
-def _learns(block: Part) -> bool:
-    return any(part.plan.params and not frozen for _, part, frozen in block.walk())

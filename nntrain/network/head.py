@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 from nntrain.core.types import Shape
-from nntrain.layers import Layer, LogSoftmax, Sigmoid, Softmax
 from nntrain.layers.base import Stack
+from nntrain.layers.inverses import Log, Logit
 from nntrain.losses import ClassLoss, Loss
+from nntrain.network.links import BUILT_IN_LINKS, Link
 from nntrain.network.planning import plan_stack
-
-_LINKS: dict[type[Layer], str] = {Softmax: "softmax", LogSoftmax: "log_softmax", Sigmoid: "sigmoid"}
 
 
 @dataclass(frozen=True)
@@ -17,6 +16,8 @@ class Head:
 
     stack: Stack
     loss: Loss
+    link: Link | None = None
+    """How the end of the stack turns logits into probabilities, if it does."""
 
     @property
     def loss_takes_logits(self) -> bool:
@@ -24,26 +25,20 @@ class Head:
 
     @property
     def trained(self) -> Stack:
-        """The layers that run. A last softmax or sigmoid is left to a loss that applies it."""
-        if self.loss_takes_logits and is_fusable_link(self.stack[-1]):
+        """The layers that run. A loss that takes logits applies the link itself, so a built-in one
+        is left out. Any other link does run, and is then undone.
+        """
+        if not self.loss_takes_logits:
+            return self.stack
+        if type(self.stack[-1]) in BUILT_IN_LINKS:
             return self.stack[:-1]
+        if self.link == "softmax":
+            return (*self.stack, Log())
+        if self.link == "sigmoid":
+            return (*self.stack, Logit())
         return self.stack
 
     def plugin_names(self, shape: Shape) -> tuple[str, ...]:
         layers = (part.layer for _, part, _ in plan_stack(self.stack, shape).walk())
         own = {choice.type_name() for choice in (*layers, self.loss) if not choice.is_built_in()}
         return tuple(sorted(own))
-
-
-def link_of(layer: Layer) -> str | None:
-    """Whether the layer is a "softmax", a "log_softmax" or a "sigmoid"; None for any other."""
-    for kind, name in _LINKS.items():
-        if isinstance(layer, kind):
-            return name
-    name = type(layer).__name__.lower()  # A student may well write a Softmax of their own.
-    return name if name in ("softmax", "sigmoid") else None
-
-
-def is_fusable_link(layer: Layer) -> bool:
-    """Whether the layer is known to compute exactly its link, so that a loss can replace it."""
-    return type(layer) in _LINKS

@@ -10,15 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nntrain.core.errors import InputError
-from nntrain.core.machine import available_cores, single_threaded_blas
-from nntrain.core.types import Array, Shape
+from nntrain.core.machine import available_cores
+from nntrain.core.types import Array, Engine, Shape
 from nntrain.core.wording import spell_shape
+from nntrain.engine.selftest import usable_engine
 from nntrain.engine.team import PRODUCTS_WORTH_WAKING, Team
+from nntrain.engine.threads import single_threaded_blas
 from nntrain.layers import Layer
 from nntrain.network import planning
+from nntrain.network.agreement import twin_is_trusted
 from nntrain.network.arena import Arena
 from nntrain.network.buffers import Batch, Buffers
-from nntrain.network.fusion import fused
+from nntrain.network.substitution import as_written, with_twins
 
 _BLOCKS, _FEWEST_ROWS = 8, 32
 
@@ -29,6 +32,9 @@ class Network:
     With `copy=True`, the network keeps its own copies of what `backward` needs. With
     `copy=False` it may keep references to `forward`'s input and output instead, which the caller
     must then leave unchanged until `backward` has run.
+
+    With `engine="numpy"`, every layer runs its own `forward` and `backward`, and nothing is
+    compiled.
     """
 
     def __init__(
@@ -40,7 +46,7 @@ class Network:
         seed: "int | np.random.Generator" = 0,
         copy: bool = True,
         threads: int | None = None,
-        fuse: bool = True,
+        engine: Engine = "fast",
     ) -> None:
         self.layers = (layers,) if isinstance(layers, Layer) else tuple(layers)
         self.input_shape: Shape = tuple(map(int, input_shape))
@@ -51,25 +57,26 @@ class Network:
             raise InputError("input_shape must be one sample's positive sizes, such as (3,).")
         if self.dtype not in (np.float32, np.float64):
             raise InputError(f"dtype must be float32 or float64, but is {self.dtype}.")
-        plan = planning.plan_stack(self.layers, self.input_shape)
-        self.root = fused(plan) if fuse else plan
+        self.plan = plan = planning.plan_stack(self.layers, self.input_shape)
         self.output_shape = plan.plan.shape
         planning.require_memory(planning.memory_needed(plan, 1, 2, self.dtype.itemsize), plan, 1)
         self.rng = np.random.default_rng(seed)
-        self.arena = Arena(self.root, self.dtype)
+        self.engine = usable_engine(engine)
+        self.root = with_twins(plan, twin_is_trusted) if self.engine == "fast" else as_written(plan)
+        self.arena = Arena(plan, self.dtype)
         self.arena.initialize(self.rng)
-        self.copy, self.fuse = copy, fuse
+        self.copy = copy
         self.cores = threads or available_cores()
-        self.buffers = Buffers(self.root, self.arena, self.rng, self.cores, capacity=0)
+        self.buffers = self._buffers(self.cores, capacity=0)
         self._scoring: dict[int, Buffers] = {}
-        self._scoring_rows = planning.scoring_rows(self.root)
-        self._products = sum(part.plan.products for _, part, _ in plan.walk())
+        self._scoring_rows = planning.scoring_rows(plan)
+        self._products = sum(node.products for _, node in self.root.walk())
         self._last: Batch | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies are built anew: views into the arena would come apart if they were copied."""
         build = partial(
-            Network, dtype=self.dtype, copy=self.copy, threads=self.cores, fuse=self.fuse
+            Network, dtype=self.dtype, copy=self.copy, threads=self.cores, engine=self.engine
         )
         return (
             build,
@@ -140,7 +147,7 @@ class Network:
     def batch(self, rows: int, training: bool, needs_dx: bool = False) -> Batch:
         """The fast path: buffers to fill in place. All batches share the same memory."""
         if rows > self.buffers.capacity:
-            self.buffers = Buffers(self.root, self.arena, self.rng, self.cores, rows)
+            self.buffers = self._buffers(self.cores, rows)
         return self.buffers.batch(rows, training, needs_dx)
 
     def in_blocks(self, count: int, work: Callable[[slice, int], None], copies: int = 1) -> None:
@@ -167,11 +174,14 @@ class Network:
         # The blocks may be another member's, whose inputs are fewer and whose blocks are larger.
         if thread not in self._scoring or rows > self._scoring[thread].capacity:
             capacity = max(rows, self._scoring_rows)
-            self._scoring[thread] = Buffers(self.root, self.arena, self.rng, 1, capacity)
+            self._scoring[thread] = self._buffers(1, capacity)
         return self._scoring[thread].batch(rows, training=False)
 
+    def _buffers(self, threads: int, capacity: int) -> Buffers:
+        return Buffers(self.root, self.arena, self.rng, threads, capacity, self.engine == "fast")
+
     def _by_name(self, flat: Array) -> dict[str, Array]:
-        walk = self.root.walk()
+        walk = self.plan.walk()
         names = (f"{prefix}.{name}" for prefix, part, _ in walk for name in part.plan.params)
         return {name: self.arena.entries[name].view(flat) for name in names}
 

@@ -11,6 +11,7 @@ from nntrain.layers import Layer
 from nntrain.layers.base import Part
 from nntrain.layers.sequence import plan_branch
 from nntrain.network.buffers import buffer_sizes
+from nntrain.network.substitution import with_twins
 
 MAX_LAYERS = 2_000
 
@@ -28,7 +29,8 @@ def plan_stack(layers: Iterable[Layer], input_shape: Shape) -> Part:
 
 def memory_needed(root: Part, rows: int, copies: int, itemsize: int = 4) -> int:
     """Bytes for batches of `rows`, with the parameters held `copies` times."""
-    return itemsize * (copies * root.parameter_count() + sum(buffer_sizes(root, rows, 1).values()))
+    buffers = sum(buffer_sizes(with_twins(root), rows, 1).values())
+    return itemsize * (copies * root.parameter_count() + buffers)
 
 
 def require_memory(needed: int, root: Part, rows: int) -> None:
@@ -44,6 +46,6 @@ def require_memory(needed: int, root: Part, rows: int) -> None:
 
 def scoring_rows(root: Part) -> int:
     """A batch size for inference: large enough for BLAS, small enough for the cache."""
-    shapes = [root.input_shape, *(part.plan.shape for _, part, _ in root.walk())]
+    shapes = [root.input_shape, *(node.output_shape for _, node in with_twins(root).walk())]
     values = sum(map(math.prod, shapes))
     return max(8, min(2048, 2**21 // values))

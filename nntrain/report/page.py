@@ -11,6 +11,7 @@ from nntrain.config.plugins import Plugins
 from nntrain.core.errors import InputError
 from nntrain.core.files import shown
 from nntrain.core.notices import notices
+from nntrain.core.types import Engine
 from nntrain.core.wording import spell_number, spell_shape
 from nntrain.evaluation import evaluate
 from nntrain.evaluation.importance import column_importance
@@ -26,11 +27,11 @@ _RANKED_COLUMNS = 200
 _TRIALS_LISTED = 15
 
 
-def render(sources: Sequence[Path], plugins: Plugins) -> str:
+def render(sources: Sequence[Path], plugins: Plugins, engine: Engine) -> str:
     studies = [study for study in map(Study, sources) if study.database.is_file()]
     paths = [path for path in sources if Study(path) not in studies]
     paths += [study.best_run.folder for study in studies if study.best_run.model.is_file()]
-    runs = [_run(path, plugins) for path in paths]
+    runs = [_run(path, plugins, engine) for path in paths]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"number": spell_number, "shape": spell_shape}
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
@@ -43,8 +44,8 @@ def render(sources: Sequence[Path], plugins: Plugins) -> str:
     )
 
 
-def _run(path: Path, plugins: Plugins) -> dict[str, Any]:
-    model, run = load(path, plugins), Run.at(path)
+def _run(path: Path, plugins: Plugins, engine: Engine) -> dict[str, Any]:
+    model, run = load(path, plugins, engine=engine), Run.at(path)
     history = run.read_history() if path in (run.folder, run.model) else []
     section: dict[str, Any] = {
         "name": shown(path),

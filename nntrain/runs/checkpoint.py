@@ -8,7 +8,7 @@ from typing import Any, Literal
 from nntrain.core import tensorfile
 from nntrain.core.options import Options
 from nntrain.core.tensorfile import prefixed, under
-from nntrain.core.types import Array
+from nntrain.core.types import Array, Engine
 from nntrain.tasks.metrics import Metrics
 
 
@@ -40,6 +40,7 @@ class Origin(Options):
     """What the run began with."""
 
     threads: int
+    engine: Engine = "fast"
     config: str
     """The text of config.yaml."""
     plugins: tuple[str, ...]

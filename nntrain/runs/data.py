@@ -12,7 +12,7 @@ from nntrain.model import load
 
 def read_data(config: Config, plugins: Plugins = ()) -> TrainingData:
     start = config.training.init_from
-    like = None if start is None else load(start, plugins).schema
+    like = None if start is None else load(start, plugins, engine="numpy").schema
     return TrainingData.read(config.data, _keeps_constant_columns(config), like)
 
 

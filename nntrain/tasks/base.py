@@ -23,6 +23,7 @@ from nntrain.layers import Dense
 from nntrain.layers.base import Graph, Stack
 from nntrain.losses import Loss
 from nntrain.network.head import Head
+from nntrain.network.links import Link, from_the_end, link_of
 from nntrain.network.planning import plan_stack
 from nntrain.tasks.metrics import Metrics
 
@@ -155,8 +156,10 @@ class Task(Options):
         if dense and isinstance(last := stack[dense[-1]], Dense) and last.units is None:
             filled = last.model_copy(update={"units": self.output_width(stack, loss)})
             stack = (*stack[: dense[-1]], filled, *stack[dense[-1] + 1 :])
-        output = plan_stack(stack, shape).plan.shape
-        head = Head(stack, self.default_loss(stack, output) if loss is None else loss)
+        root = plan_stack(stack, shape)
+        output, end = root.plan.shape, next(from_the_end(root))
+        link = link_of(end.layer, end.input_shape)
+        head = Head(stack, self.default_loss(link, output) if loss is None else loss, link)
         if not self.accepts_output(output, head.loss):
             fix = f"Set units: {self.width}, or leave units out." if dense else 'End with "dense".'
             raise SettingError(
@@ -164,7 +167,7 @@ class Task(Options):
                 + fix,
                 ("model", dense[-1] if dense else len(stack) - 1),
             )
-        self.check_head(head)
+        self.check_head(head, shape)
         return head
 
     def output_width(self, stack: Stack, loss: Loss | None) -> int:
@@ -174,10 +177,10 @@ class Task(Options):
         return output == (self.width,)
 
     @abstractmethod
-    def default_loss(self, stack: Stack, output: Shape) -> Loss: ...
+    def default_loss(self, link: Link | None, output: Shape) -> Loss: ...
 
     @abstractmethod
-    def check_head(self, head: Head) -> None:
+    def check_head(self, head: Head, shape: Shape) -> None:
         """Refuse a loss or a last layer that does not suit the task."""
 
     @abstractmethod

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from nntrain.core.types import Array
-from nntrain.tasks.metrics import softmax, threshold_counts
+from nntrain.layers.softmax import softmax
+from nntrain.tasks.metrics import threshold_counts
 
 _PRIOR_ROWS = 4.0
 """A prior for a temperature of 1, without which a few easy rows would drive it to 0."""

@@ -13,12 +13,15 @@ from nntrain.core.types import Array, Shape
 from nntrain.core.wording import counted, listed, quoted, spell_number, suggest
 from nntrain.layers import Dropout, Flatten, Reshape
 from nntrain.layers.base import Graph, Stack
+from nntrain.layers.softmax import softmax
 from nntrain.losses import BinaryCrossEntropy, ClassLoss, CrossEntropy, Loss
-from nntrain.network.head import Head, is_fusable_link, link_of
+from nntrain.network.head import Head
+from nntrain.network.links import Link, from_the_end, link_of
+from nntrain.network.planning import plan_stack
 from nntrain.tasks.base import Decision, Results, Task
 from nntrain.tasks.calibration import best_threshold, fit_temperature
 from nntrain.tasks.labels import from_one_hot, label_key, require_few_classes, sorted_keys
-from nntrain.tasks.metrics import Metrics, class_metrics, confusion_matrix, log_loss, softmax
+from nntrain.tasks.metrics import Metrics, class_metrics, confusion_matrix, log_loss
 from nntrain.tasks.scaling import standardized
 
 _POSITIVE_NAMES = ("1", "true", "t", "yes", "y", "positive", "pos")
@@ -152,23 +155,25 @@ class Classification(Task):
     # Training
 
     def output_width(self, stack: Stack, loss: Loss | None) -> int:
-        binary = link_of(stack[-1]) == "sigmoid" or isinstance(loss, BinaryCrossEntropy)
-        return 1 if binary and self.width == 2 else self.width
+        if self.width > 2:
+            return self.width
+        binary = isinstance(loss, BinaryCrossEntropy) or link_of(stack[-1], (2,)) == "sigmoid"
+        return 1 if binary else 2
 
     def accepts_output(self, output: Shape, loss: Loss) -> bool:
         one_for_two_classes = self.width == 2 and output == (1,) and loss.takes == "numbers"
         return output == (self.width,) or one_for_two_classes
 
-    def default_loss(self, stack: Stack, output: Shape) -> Loss:
-        binary = link_of(stack[-1]) == "sigmoid" or output == (1,)
+    def default_loss(self, link: Link | None, output: Shape) -> Loss:
+        binary = link == "sigmoid" or output == (1,)
         return BinaryCrossEntropy() if binary else CrossEntropy()
 
-    def check_head(self, head: Head) -> None:
+    def check_head(self, head: Head, shape: Shape) -> None:
         """Logits must be turned into probabilities exactly once, by the stack or by the loss."""
         name, last = head.loss.type_name(), head.stack[-1]
         place = ("model", len(head.stack) - 1)
         if not head.loss_takes_logits:
-            if last.bounds != (0, 1) and link_of(last) not in ("softmax", "sigmoid"):
+            if last.bounds != (0, 1) and head.link not in ("softmax", "sigmoid"):
                 raise SettingError(
                     f'{name} on classes needs probabilities. End the model with "softmax", or '
                     "use cross_entropy.",
@@ -176,7 +181,7 @@ class Classification(Task):
                 )
             return
         binary = isinstance(head.loss, BinaryCrossEntropy)
-        if is_fusable_link(last) and (link_of(last) == "sigmoid") != binary:
+        if head.link is not None and (head.link == "sigmoid") != binary:
             partner = "cross_entropy" if binary else "binary_cross_entropy"
             raise SettingError(
                 f"{last.type_name()} does not go with {name}. Use loss: {partner}, or remove it.",
@@ -184,15 +189,17 @@ class Classification(Task):
             )
         if not head.trained:
             raise SettingError('has nothing to train before it. Add "dense".', place)
-        for index, layer in reversed(list(enumerate(head.trained))):
-            if link_of(layer) in ("softmax", "sigmoid"):
+        tops = reversed(plan_stack(head.stack, shape).plan.parts)
+        ends = [(top, part) for top in tops for part in from_the_end(top)]
+        for top, part in ends[1:] if head.link else ends:
+            if link_of(part.layer, part.input_shape) in ("softmax", "sigmoid"):
                 raise SettingError(
-                    f"{layer.type_name()} gives probabilities, but {name} would turn them into "
-                    "probabilities again. Keep one built-in softmax or sigmoid, as the very last "
-                    "layer, or use loss: mse.",
-                    ("model", index),
+                    f"{part.layer.type_name()} gives probabilities, but they would be turned into "
+                    "probabilities again. Keep one softmax or sigmoid, as the very last layer, or "
+                    "use loss: mse.",
+                    ("model", int(top.name)),
                 )
-            if not isinstance(layer, Dropout | Flatten | Reshape):
+            if not isinstance(part.layer, Dropout | Flatten | Reshape):
                 break
 
     def check_targets(self, head: Head, y: Array) -> None:

@@ -76,9 +76,3 @@ def threshold_counts(is_positive: Array, scores: Array) -> tuple[Array, Array, A
     ends = np.append(np.flatnonzero(ranked[1:] != ranked[:-1]), len(ranked) - 1)
     hits = np.cumsum(is_positive[order])[ends]
     return ranked[ends], hits, ends + 1 - hits
-
-
-def softmax(scores: Array) -> Array:
-    exp: Array = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    exp /= exp.sum(axis=-1, keepdims=True)
-    return exp

@@ -9,9 +9,10 @@ from nntrain.core.errors import InputError, SettingError
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import counted, quoted
 from nntrain.layers import Layer
-from nntrain.layers.base import Graph, Stack
+from nntrain.layers.base import Graph
 from nntrain.losses import MSE, Loss
 from nntrain.network.head import Head
+from nntrain.network.links import Link
 from nntrain.tasks.base import Decision, Results, Task
 from nntrain.tasks.metrics import Metrics, number_metrics
 from nntrain.tasks.scaling import center_and_scale, standardized
@@ -68,10 +69,10 @@ class Regression(Task):
 
     # Training
 
-    def default_loss(self, stack: Stack, output: Shape) -> Loss:
+    def default_loss(self, link: Link | None, output: Shape) -> Loss:
         return MSE()
 
-    def check_head(self, head: Head) -> None:
+    def check_head(self, head: Head, shape: Shape) -> None:
         if head.loss_takes_logits:
             raise SettingError(
                 f"{head.loss.type_name()} is for classes, but the task is regression. Use mse, "

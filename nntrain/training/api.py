@@ -7,6 +7,7 @@ from typing import Any
 
 from nntrain.config import Document
 from nntrain.config.plugins import PluginSource, load_plugins
+from nntrain.core.types import Engine
 from nntrain.model import Model
 from nntrain.training.starting import start_run
 
@@ -21,6 +22,7 @@ def train(
     save: bool = True,
     plugins: Iterable[PluginSource] = (),
     threads: int | None = None,
+    engine: Engine = "fast",
 ) -> Model:
     """Train a model and return it.
 
@@ -30,4 +32,5 @@ def train(
     """
     document = Document.of(config, (settings or {}).items(), target, ignore)
     folder = None if out is None else Path(out)
-    return start_run(document, load_plugins(plugins), folder, threads, save=save).model
+    loaded = load_plugins(plugins)
+    return start_run(document, loaded, folder, threads, save=save, engine=engine).model

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nntrain.config import Config
-from nntrain.core.types import Array, Shape
+from nntrain.core.types import Array, Engine, Shape
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
@@ -29,6 +29,7 @@ class Experiment:
     folds: Sequence[Fold]
     encoders: Sequence[Encoder]
     head: Head
+    engine: Engine
     source: Model | None = None
     """The model that `init_from` names."""
     inherited: Sequence[Mapping[str, Array]] = ()
@@ -62,7 +63,9 @@ class Experiment:
     def member(self, fold: int, threads: int, weights: Mapping[str, Array] | None = None) -> Member:
         encoder, rows = self.encoders[fold], self.folds[fold].train
         rng = np.random.default_rng([self.config.training.seed, 1, fold])
-        network = Network(self.head.trained, encoder.shape, seed=rng, threads=threads)
+        network = Network(
+            self.head.trained, encoder.shape, seed=rng, threads=threads, engine=self.engine
+        )
         if weights is not None:
             network.arena.fill(network.arena.values, weights)
         elif self.inherited:

@@ -8,6 +8,7 @@ from time import perf_counter
 from nntrain.config import Config, Document
 from nntrain.config.plugins import PluginCode, Plugins, load_shipped
 from nntrain.core.errors import InputError, JobError
+from nntrain.core.types import Engine
 from nntrain.data.training_data import TrainingData
 from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.data import data_key, read_data
@@ -41,6 +42,7 @@ class Job:
     document: Document
     plugins: PluginCode
     threads: int
+    engine: Engine
     starts: Mapping[int, Snapshot]
     fold: int | None = None
     """One member; or None for each in turn, until `share` of all the training is done."""
@@ -70,7 +72,7 @@ def run_job(job: Job, data: TrainingData | None) -> JobResult:
         plugins = load_shipped(job.plugins)
         if data is None:
             data = read_once(job.document.validate(plugins), plugins)
-        experiment = prepare(job.document, plugins, data)
+        experiment = prepare(job.document, plugins, data, engine=job.engine)
         members, epochs = len(experiment.folds), experiment.config.training.epochs
         folds: Sequence[int] = (
             range(math.ceil(job.share * members)) if job.fold is None else [job.fold]

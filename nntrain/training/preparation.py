@@ -6,7 +6,7 @@ from functools import partial
 from nntrain.config import Config, Document
 from nntrain.config.plugins import Plugins
 from nntrain.core.errors import SettingError
-from nntrain.core.types import Array
+from nntrain.core.types import Array, Engine
 from nntrain.core.wording import spell_shape
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
@@ -28,6 +28,7 @@ def prepare(
     plugins: Plugins = (),
     data: TrainingData | None = None,
     pilots: bool = False,
+    engine: Engine = "fast",
 ) -> Experiment:
     """`data` saves reading the rows again. With `pilots`, choosing a recipe may train briefly."""
 
@@ -37,21 +38,21 @@ def prepare(
     config = document.validate(plugins, data_exists=data is None)
     with document.locating():
         start = config.training.init_from
-        source = None if start is None else load(start, plugins)
+        source = None if start is None else load(start, plugins, engine="numpy")
         data = data or read_data(config, plugins)
         recipe = None
         if config.model is None:
-            train_pilot = partial(_train_pilot, data, source) if pilots else None
+            train_pilot = partial(_train_pilot, data, source, engine) if pilots else None
             recipe = choose_recipe(data, config.data, source, complete, train_pilot)
             config = complete(recipe)
-        experiment = _build(config, recipe, data, source)
+        experiment = _build(config, recipe, data, source, engine)
     if source is not None:
         warn_of_fresh_layers(experiment.plan, experiment.inherited[0])
     return experiment
 
 
 def _build(
-    config: Config, recipe: Recipe | None, data: TrainingData, source: Model | None
+    config: Config, recipe: Recipe | None, data: TrainingData, source: Model | None, engine: Engine
 ) -> Experiment:
     assert config.model is not None
     schema, task = data.schema, data.schema.target
@@ -70,15 +71,15 @@ def _build(
             plan = planning.plan_stack(head.stack, encoder.shape)
             same_target = source.task.same_target(task)
             inherited.append(inherited_weights(source.member_for(fold), plan, same_target))
-    experiment = Experiment(config, recipe, data, folds, encoders, head, source, inherited)
+    experiment = Experiment(config, recipe, data, folds, encoders, head, engine, source, inherited)
     _check(experiment)
     return experiment
 
 
 def _train_pilot(
-    data: TrainingData, source: Model | None, config: Config, rows: Array
+    data: TrainingData, source: Model | None, engine: Engine, config: Config, rows: Array
 ) -> Model | None:
-    pilot = replace(_build(config, None, data, source), folds=[Fold(rows, rows[:0])])
+    pilot = replace(_build(config, None, data, source, engine), folds=[Fold(rows, rows[:0])])
     try:
         weights = Trainer(pilot, 0, _PILOT_THREADS).run(Supervisor()).best
     except DivergedError:
@@ -96,7 +97,7 @@ def _default_scaling(config: Config, x: Array) -> str:
 
 def _check(experiment: Experiment) -> None:
     config, task, train = experiment.config, experiment.task, experiment.data.train
-    if not any(part.plan.params and not frozen for _, part, frozen in experiment.plan.walk()):
+    if not experiment.plan.learns():
         raise SettingError('has nothing to train. Add "dense", or unfreeze a layer.', ("model",))
     planning.require_memory(experiment.memory(), experiment.plan, experiment.batch_rows)
     task.check_settings(config.training.monitor, config.training.threshold, config.data.positive)

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from nntrain.core.machine import single_threaded_blas
-from nntrain.engine.tape import kernels_only, run
-from nntrain.layers.base import Own, Part
-from nntrain.network.planning import plan_stack
-from nntrain.optimizers import clocks_for
+from nntrain.engine.tape import in_python
+from nntrain.engine.threads import single_threaded_blas
+from nntrain.layers import Own
+from nntrain.network.substitution import NUMPY_IN_USE, Node
 from nntrain.training.experiment import Experiment
 from nntrain.training.trainer import DivergedError, Trainer
 
@@ -28,71 +27,74 @@ class Timing:
     name: str
     """The layer's place, or "" for the rest of the step."""
     what: str
+    fast: bool
+    """Whether it runs as compiled code."""
+    why_slow: str
     forward: float
     backward: float
     share: float
 
 
+_Label = tuple[str, str, str]
+"""A part's name, what it is, and why it is slow."""
+
+
 def profile_step(experiment: Experiment, threads: int) -> list[Timing]:
-    """Median seconds, on the fused layers that training runs. A block includes what it holds."""
+    """Median seconds, for the layers as training runs them. A block includes what it holds."""
     trainer = Trainer(experiment, 0, threads)
-    network, steps = trainer.network, trainer.steps_of(trainer.bounds[0][1])
-    marks: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+    learner, network = trainer.learner, trainer.learner.network
+    steps = learner.steps_of(trainer.bounds[0][1])
+    marks: dict[_Label, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
 
-    def timed(name: str, what: str, way: str, work: Callable[..., Any]) -> Callable[..., None]:
-        own = marks[name, what, way]
+    def timed(label: _Label, way: str, work: Callable[..., Any]) -> Callable[..., None]:
+        times = marks[label][way]
 
-        @kernels_only
         def between_marks(*arguments: Any) -> None:
-            run(lambda: own.append(perf_counter()))
-            run(work, *arguments)
-            run(lambda: own.append(perf_counter()))
+            in_python(lambda: times.append(perf_counter()))
+            work(*arguments)
+            in_python(lambda: times.append(perf_counter()))
 
         return between_marks
 
-    def instrument(own: Own, block: Part, written: Part, prefix: str) -> None:
-        names = [part.name for part in written.plan.parts]
-        starts = [names.index(part.name) for part in block.plan.parts]
-        for index, (part, stop) in enumerate(
-            zip(block.plan.parts, [*starts[1:], len(names)], strict=False)
-        ):
-            merged, step = written.plan.parts[starts[index] : stop], own.parts[index]
-            label = prefix + part.name, " + ".join(one.layer.type_name() for one in merged)
+    def time_layers(own: Own, block: Node, prefix: str) -> None:
+        for sublayer, node in zip(own.parts, block.children, strict=True):
+            what = " + ".join(part.layer.type_name() for part in node.parts)
+            label = node.name_in(prefix), what, node.why_slow
             passes: Any = SimpleNamespace(
-                forward=timed(*label, "forward", step.layer.forward),
-                backward=timed(*label, "backward", step.layer.backward),
+                forward=timed(label, "forward", sublayer.passes.forward),
+                backward=timed(label, "backward", sublayer.passes.backward),
             )
-            own.parts[index] = step._replace(layer=passes)
-            instrument(step.own, part, merged[0], f"{label[0]}.")
+            sublayer.passes = passes
+            time_layers(sublayer.own, node, label[0])
 
-    def time_part(part: str, what: str, way: str) -> None:
-        steps.parts[part] = timed("", what, way, kernels_only(steps.parts[part]))
+    why_slow = "" if network.engine == "fast" else NUMPY_IN_USE
+    before, after = steps.until_loss, steps.after_loss
+    before["inputs"] = timed(("", "inputs", why_slow), "forward", before["inputs"])
+    time_layers(steps.batch.own, network.root, "")
+    loss = "", experiment.head.loss.type_name(), learner.objective.why_slow
+    before["loss"] = timed(loss, "forward", before["loss"])
+    optimizer = "", experiment.config.optimizer.type_name(), why_slow
+    after["update"] = timed(optimizer, "backward", after["update"])
 
-    time_part("inputs", "inputs", "forward")
-    instrument(steps.batch.own, network.root, plan_stack(network.layers, network.input_shape), "")
-    time_part("loss", experiment.head.loss.type_name(), "forward")
-    time_part("update", experiment.config.optimizer.type_name(), "backward")
     rng, number, deadline = np.random.default_rng(0), 1, np.inf
     with single_threaded_blas(), np.errstate(all="ignore"):
         while number <= _FEWEST_STEPS or perf_counter() < deadline:
             count = min(1 + number // 8, steps.capacity)
             rows = rng.choice(trainer.rows.train, count * steps.size)
-            losses = trainer.take(steps, rows, clocks_for(number, np.full(count, _RATE_FACTOR)))
-            if not np.isfinite(losses[-1]):
+            settings = learner.update.settings(number, np.full(count, _RATE_FACTOR))
+            if not np.isfinite(last := learner.take(steps, rows, settings)[-1]):
                 raise DivergedError(
-                    f"The loss became {losses[-1]}, so steps cannot be timed. Lower optimizer.lr."
+                    f"The loss became {last}, so steps cannot be timed. Lower optimizer.lr."
                 )
             number += count
             deadline = min(deadline, perf_counter() + _SECONDS)  # From when kernels have loaded.
 
-    samples = defaultdict(list, {key: list(np.diff(own)[::2]) for key, own in marks.items()})
-    labels = dict.fromkeys(key[:2] for key in samples)
-    times = {
-        label: [median(samples[*label, way] or [0.0]) for way in ("forward", "backward")]
-        for label in labels
+    seconds = {
+        label: [median([*np.diff(ways[way])[::2]] or [0.0]) for way in ("forward", "backward")]
+        for label, ways in marks.items()
     }
-    total = sum(sum(pair) for (name, _), pair in times.items() if "." not in name)
+    total = sum(sum(pair) for (name, *_), pair in seconds.items() if "." not in name)
     return [
-        Timing(*label, forward, backward, (forward + backward) / total)
-        for label, (forward, backward) in times.items()
+        Timing(name, what, not why, why, forward, backward, (forward + backward) / total)
+        for (name, what, why), (forward, backward) in seconds.items()
     ]

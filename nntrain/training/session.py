@@ -169,6 +169,7 @@ class Session(Supervisor):
                 document,
                 remote.plugins,
                 self.checkpoint.origin.threads,
+                experiment.engine,
                 starts,
                 fold,
                 seconds=_REMOTE_SECONDS,

@@ -12,7 +12,9 @@ from nntrain.core.errors import InputError
 from nntrain.core.files import locked, write_text
 from nntrain.core.machine import available_cores
 from nntrain.core.notices import notices
+from nntrain.core.types import Engine
 from nntrain.data.options import Source
+from nntrain.gradcheck.before_training import require_right_gradients
 from nntrain.runs.checkpoint import Checkpoint, Origin, Snapshot
 from nntrain.runs.folder import Run
 from nntrain.training.experiment import Experiment
@@ -30,12 +32,14 @@ def start_run(
     observer: Observer | None = None,
     save: bool = True,
     scheduler: str | None = None,
+    engine: Engine = "fast",
 ) -> Outcome:
     if save and out is not None:
         Run(out).require_unused()
     threads = threads or available_cores()
     with _connected(scheduler, plugins) as remote:
-        experiment = prepare(document, plugins, pilots=True)
+        experiment = prepare(document, plugins, pilots=True, engine=engine)
+        require_right_gradients(experiment.head, experiment.plan.input_shape)
         if remote is not None and experiment.source is not None:
             raise InputError("--init-from cannot go with --scheduler. Leave one out.")
         run = None if not save else Run.numbered(document.name) if out is None else Run(out)
@@ -53,6 +57,7 @@ def run_experiment(
     """`members` holds what has been trained already."""
     origin = Origin(
         threads=threads,
+        engine=experiment.engine,
         config=dump_yaml(experiment.config.model_dump(mode="json")),
         plugins=experiment.head.plugin_names(experiment.encoders[0].shape),
         fingerprints=tuple(experiment.data.fingerprints()) if run else (),
@@ -68,8 +73,13 @@ def run_experiment(
 
 
 def resume_run(
-    run: Run, plugins: Plugins = (), observer: Observer | None = None, scheduler: str | None = None
+    run: Run,
+    plugins: Plugins = (),
+    observer: Observer | None = None,
+    scheduler: str | None = None,
+    engine: Engine | None = None,
 ) -> Outcome:
+    """By default, the run goes on with the engine that it began with."""
     if not run.config.is_file():
         raise InputError(f"{run}: is not a run folder: it has no config.yaml. Check the path.")
     with locked(run.folder), _connected(scheduler, plugins) as remote:
@@ -83,7 +93,7 @@ def resume_run(
                 f"{run}/config.yaml: has changed since the run began. Undo the change, or train "
                 "from it as a new run."
             )
-        experiment = prepare(document, plugins)
+        experiment = prepare(document, plugins, engine=engine or origin.engine)
         fix = "Restore it, or start a new run."
         experiment.data.require_unchanged(origin.fingerprints, experiment.config.data, fix)
         if checkpoint.state == "finished":

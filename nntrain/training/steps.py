@@ -1,4 +1,4 @@
-"""The training step, recorded once and then taken many times in a row without Python."""
+"""The training step: inputs, forward, loss, backward and update."""
 
 import math
 from collections.abc import Callable
@@ -7,85 +7,76 @@ from functools import cached_property, partial
 import numpy as np
 
 from nntrain.core.types import Array
-from nntrain.engine.kernels import kernel
-from nntrain.engine.tape import Tape
-from nntrain.losses import Loss, write_mean
+from nntrain.engine.steps import StepTape
 from nntrain.network.buffers import Batch
+from nntrain.network.objective import Objective
 
 _MOST_STEPS = 1024
-_WAITING_TARGETS = 1 << 17
+_MOST_TARGETS = 1 << 17
 
 
 class Steps:
-    """Steps on batches of one size. What differs from step to step waits in queues."""
+    """Takes steps on batches of one size, one after another in Python."""
 
     def __init__(
         self,
         batch: Batch,
         fill: Callable[[Array, Array], None],
-        loss: Loss,
+        objective: Objective,
         update: Callable[[Array], None],
     ) -> None:
-        """`fill(rows, x)` makes the inputs, and `update(clock)` moves the weights. Both must be as
-        `kernels_only` says.
-        """
+        """`fill(rows, x)` makes the inputs, and `update(settings)` moves the weights."""
         self.batch, self.size = batch, len(batch.x)
-        self.capacity = max(1, min(_MOST_STEPS, _WAITING_TARGETS // batch.y.size))
-        rows, clock, mean = np.zeros(self.size, np.intp), np.zeros(2), np.zeros(1)
-        weights, row_losses = np.zeros((2, self.size), np.float32)
-        targets = np.zeros_like(rows if loss.takes == "classes" else batch.y)
-        self._current = rows, targets, weights, clock
-        self._queues = [np.zeros((self.capacity, *a.shape), a.dtype) for a in self._current]
-        self._taken, self._losses, self._mean = np.zeros(1, int), np.zeros(self.capacity), mean
-        self.parts: dict[str, Callable[[], object]] = {
+        self.capacity = max(1, min(_MOST_STEPS, _MOST_TARGETS // batch.y.size))
+        """The most steps that `take` takes at once."""
+        rows, weights = np.zeros(self.size, np.intp), np.zeros(self.size, np.float32)
+        targets = np.zeros_like(rows if objective.loss.takes == "classes" else batch.y)
+        settings, self.loss = np.zeros(3), np.zeros(1)
+        self.current = rows, targets, weights, settings
+        """What differs from step to step."""
+        self.until_loss: dict[str, Callable[[], object]] = {
             "inputs": partial(fill, rows, batch.x),
             "forward": batch.forward,
-            "loss": partial(
-                write_mean, loss, batch.y, targets, weights, row_losses, batch.dy, mean
-            ),
-            "check": partial(_note_loss, mean, self._losses, self._taken),
+            "loss": partial(objective.write, batch.y, targets, weights, batch.dy, self.loss),
+        }
+        self.after_loss: dict[str, Callable[[], object]] = {
             "backward": batch.backward,
-            "update": partial(update, clock),
+            "update": partial(update, settings),
         }
 
-    def take(self, rows: Array, targets: Array, weights: Array, clocks: Array) -> list[float]:
-        """One step for each clock. Returns their losses; one that is not finite is the last, and
-        leaves the weights and the batch as they were when it was found.
+    def take(self, rows: Array, targets: Array, weights: Array, settings: Array) -> list[float]:
+        """Take a step for each row of `settings`, and return their losses.
+
+        A loss that is not finite is the last, and the weights and the batch stay as they then were.
         """
-        for queue, values in zip(self._queues, (rows, targets, weights, clocks), strict=True):
-            queue[: len(clocks)] = values.reshape(len(clocks), *queue.shape[1:])
-        self._taken[0] = self._mean[0] = 0
-        try:
-            self._tape.play(len(clocks))
-        except FloatingPointError:
-            if math.isfinite(self._mean[0]):
-                raise
-            return [*self._losses[: self._taken[0]].tolist(), float(self._mean[0])]
-        return list(self._losses[: len(clocks)].tolist())
+        given = zip((rows, targets, weights, settings), self.current, strict=True)
+        return self._take([values.reshape(-1, *one.shape) for values, one in given])
+
+    def _take(self, inputs: list[Array]) -> list[float]:
+        losses = []
+        for step in range(len(inputs[0])):
+            for current, values in zip(self.current, inputs, strict=True):
+                current[...] = values[step]
+            _call_each(self.until_loss)
+            losses.append(float(self.loss[0]))
+            if not math.isfinite(losses[-1]):
+                break
+            _call_each(self.after_loss)
+        return losses
+
+
+class TapedSteps(Steps):
+    """Records one step, and plays it many times. `fill` and `update` must suit a tape."""
+
+    def _take(self, inputs: list[Array]) -> list[float]:
+        return self._tape.take(inputs)
 
     @cached_property
-    def _tape(self) -> Tape:
-        def step() -> None:
-            for queue, current in zip(self._queues, self._current, strict=True):
-                _take_next(
-                    queue.ravel().view(np.uint8), self._taken, current.ravel().view(np.uint8)
-                )
-            for part in self.parts.values():
-                part()
-
-        return Tape(step)
+    def _tape(self) -> StepTape:
+        find_loss, learn = (partial(_call_each, p) for p in (self.until_loss, self.after_loss))
+        return StepTape(self.current, find_loss, self.loss, learn, self.capacity)
 
 
-@kernel
-def _take_next(queue: Array, taken: Array, current: Array) -> None:
-    start = np.uint64(taken[0] * len(current))
-    for i in range(np.uint64(len(current))):
-        current[i] = queue[start + i]
-
-
-@kernel
-def _note_loss(mean: Array, losses: Array, taken: Array) -> None:
-    if not math.isfinite(mean[0]):
-        raise FloatingPointError
-    losses[taken[0]] = mean[0]
-    taken[0] += 1
+def _call_each(parts: dict[str, Callable[[], object]]) -> None:
+    for part in parts.values():
+        part()

@@ -2,18 +2,15 @@
 
 import math
 
-import numpy as np
-
-from nntrain.losses import mean_loss
 from nntrain.runs.folder import EpochRecord
 from nntrain.tasks.metrics import HIGHER_IS_BETTER, Metrics
-from nntrain.training.experiment import Experiment
-from nntrain.training.loss_inputs import LossInputs
+from nntrain.training.learner import Learner
 
 
 class Validator:
-    def __init__(self, experiment: Experiment, loss_inputs: LossInputs) -> None:
-        self.loss_inputs, self.member = loss_inputs, loss_inputs.member
+    def __init__(self, learner: Learner) -> None:
+        experiment, self.member = learner.experiment, learner.member
+        self.loss_inputs, self.objective = learner.loss_inputs, learner.objective
         self.model = experiment.model([self.member])
         self.data = experiment.data.validation
         self.rows = experiment.folds[self.member.fold].validation
@@ -26,7 +23,7 @@ class Validator:
         data, rows, loss_inputs, model = self.data, self.rows, self.loss_inputs, self.model
         outputs = self.member.outputs(data.x, rows)
         targets, weights = loss_inputs.targets(data, rows), loss_inputs.weights(data, rows)
-        loss = mean_loss(loss_inputs.loss, outputs, targets, weights, np.empty_like(outputs))
+        loss = self.objective.of(outputs, targets, weights)
         metrics: Metrics = {}
         if math.isfinite(loss):
             estimates = model.finish(model.scores(self.member, outputs))

@@ -16,6 +16,8 @@ from nntrain.config import Document
 from nntrain.config.plugins import Plugins, shipped
 from nntrain.core.errors import InputError, Interrupted, JobError, SettingError, import_extra
 from nntrain.core.files import locked, shown, write_text, writing_to
+from nntrain.core.types import Engine
+from nntrain.gradcheck.before_training import require_right_gradients
 from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.data import data_key
 from nntrain.runs.folder import Run
@@ -58,10 +60,12 @@ def tune(
     workers: AbstractContextManager[Workers],
     threads: int,
     on_change: Callable[[Board], None],
+    engine: Engine = "fast",
 ) -> Board:
     """Search, or go on searching. Each trial has `threads`."""
     optuna = import_extra("optuna", "tune", "Tuning")
-    start = prepare(document, plugins, pilots=True)
+    start = prepare(document, plugins, pilots=True, engine=engine)
+    require_right_gradients(start.head, start.plan.input_shape)
     document = document.completed(start.recipe)
     with document.locating():
         if not len(start.folds[0].validation):
@@ -185,7 +189,12 @@ class _Search:
 
     def _send(self, trial: _Trial, starts: Mapping[int, Snapshot]) -> None:
         job = Job(
-            trial.document, shipped(self.plugins), self.threads, starts, share=_STAGES[trial.stage]
+            trial.document,
+            shipped(self.plugins),
+            self.threads,
+            self.start.engine,
+            starts,
+            share=_STAGES[trial.stage],
         )
         self.running[self.workers.executor.submit(run_job, job, trial.data)] = trial
 
@@ -227,9 +236,8 @@ class _Search:
     def _save_best(self, document: Document, snapshots: Mapping[int, Snapshot]) -> None:
         config = document.validate(self.plugins)
         same = data_key(config) == self.start_key
-        experiment = prepare(
-            document, self.plugins, self.start.data if same else read_once(config, self.plugins)
-        )
+        data = self.start.data if same else read_once(config, self.plugins)
+        experiment = prepare(document, self.plugins, data, engine=self.start.engine)
         draft = self.study.folder / ".best"
         shutil.rmtree(draft, ignore_errors=True)
         run_experiment(experiment, Run(draft / "run"), self.threads, members=snapshots)

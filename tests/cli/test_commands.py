@@ -106,7 +106,7 @@ def test_plugins(cli):
     write("cube.py", CUBE), write("bad.py", CUBE.replace("3 * x", "2 * x"))
     checks = cli("gradcheck", "--plugin", "cube.py", "--json").json["checks"]
     assert [check["status"] for check in checks if check["name"] == "Cube"] == ["pass"]
-    assert "Cube: dx[" in cli("gradcheck", "--plugin", "bad.py", status=1).out
+    assert "Cube: dx fails." in cli("gradcheck", "--plugin", "bad.py", status=1).out
     stack = ("--set", "model=[{type: dense, units: 8}, tanh, cube, dense]", "--plugin", "cube.py")
     assert cli("gradcheck", MLP, *stack, "--json").json["passed"]
     cli("train", MLP, *stack, *QUICK)
@@ -121,7 +121,7 @@ def test_plugins(cli):
 
 def test_a_plugin_may_take_a_built_in_name_but_never_in_a_saved_model(cli):
     write("mine.py", CUBE.replace("Cube", "ReLU").replace("3 * x", "2 * x"))
-    assert "ReLU: dx[" in cli("gradcheck", "--plugin", "mine.py", status=1).out
+    assert "ReLU: dx fails." in cli("gradcheck", "--plugin", "mine.py", status=1).out
     cli("train", MLP, *QUICK)
     assert cli("eval", "--json", "--plugin", "mine.py").json == cli("eval", "--json").json
 

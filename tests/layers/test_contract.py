@@ -5,10 +5,9 @@ import pytest
 
 import nntrain
 from nntrain import Network
-from nntrain.engine.tape import Tape
 from nntrain.gradcheck import check_layer
 from nntrain.layers import Layer
-from support import fit, run_exported, sharing_all
+from support import fit, run_exported
 
 EXAMPLES = [
     pytest.param(kind.model_validate(options), shape, id=f"{kind.type_name()}-{number}")
@@ -16,6 +15,7 @@ EXAMPLES = [
     for number, (options, shape) in enumerate(kind.examples())
 ]
 every_layer = pytest.mark.parametrize(("layer", "shape"), EXAMPLES)
+both_engines = pytest.mark.parametrize("engine", ["fast", "numpy"])
 
 
 def inputs(layer, shape, rows):
@@ -32,8 +32,9 @@ def test_gradient(layer, shape):
 
 
 @every_layer
-def test_a_short_batch_gives_the_same_rows_in_the_planned_shape(layer, shape):
-    net, x = Network(layer, shape), inputs(layer, shape, 9)
+@both_engines
+def test_a_short_batch_gives_the_same_rows_in_the_planned_shape(layer, shape, engine):
+    net, x = Network(layer, shape, engine=engine), inputs(layer, shape, 9)
     y = net.forward(x)
     dx = net.backward(y)
     assert y.shape == (9, *layer.plan(shape).shape)
@@ -42,47 +43,24 @@ def test_a_short_batch_gives_the_same_rows_in_the_planned_shape(layer, shape):
 
 
 @every_layer
-def test_float32_follows_float64(layer, shape):
+@both_engines
+def test_float32_follows_float64(layer, shape, engine):
     x = inputs(layer, shape, 6)
-    single, double = (Network(layer, shape, dtype=dtype) for dtype in ("float32", "float64"))
+    single, double = (
+        Network(layer, shape, dtype=dtype, engine=engine) for dtype in ("float32", "float64")
+    )
     y = double.forward(x, training=True)
     np.testing.assert_allclose(single.forward(x, training=True), y, atol=1e-4)
     np.testing.assert_allclose(single.backward(y), double.backward(y), atol=1e-3)
 
 
 @every_layer
-@pytest.mark.parametrize("training", [False, True])
-@sharing_all()
-def test_a_tape_gives_what_python_gives(layer, shape, training):
-    nets = [Network(layer, shape, threads=3) for _ in range(2)]
-    direct, played = (net.batch(7, training, needs_dx=True) for net in nets)
-    tape = Tape(lambda: (played.forward(), played.backward()))
-    for x in inputs(layer, shape, 21).reshape(3, 7, *shape):
-        direct.x[...] = played.x[...] = x
-        direct.dy[...] = played.dy[...] = np.resize(x, direct.dy.shape)
-        direct.forward(), direct.backward()
-        tape.play()
-        np.testing.assert_array_equal(played.y, direct.y)
-        np.testing.assert_array_equal(played.dx, direct.dx)
-        np.testing.assert_array_equal(nets[1].arena.gradients, nets[0].arena.gradients)
-        np.testing.assert_array_equal(nets[1].arena.values, nets[0].arena.values)
-
-
-@every_layer
-@sharing_all()
-def test_shares_give_what_one_thread_gives(layer, shape):
-    x, results = inputs(layer, shape, 50), []
-    for threads in (1, 3):
-        net = Network(layer, shape, threads=threads)
-        y = net.forward(x, training=True)
-        results.append(np.concatenate([y, net.backward(y), net.arena.gradients], axis=None))
-    np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-3)
-
-
-@every_layer
-def test_nan_is_never_hidden(layer, shape):
+@both_engines
+def test_nan_is_never_hidden(layer, shape, engine):
     if not layer.index_limit():
-        assert np.isnan(Network(layer, shape).forward(np.full((2, *shape), np.nan))).any()
+        assert np.isnan(
+            Network(layer, shape, engine=engine).forward(np.full((2, *shape), np.nan))
+        ).any()
 
 
 @every_layer

@@ -27,13 +27,14 @@ FORMULAS = {
 @pytest.mark.parametrize("name", FORMULAS)
 def test_activation(name):
     x = np.linspace(-12, 12, 97)[None]
-    net = Network(Layer.named(name)(), (97,), dtype="float64")
+    net = Network(Layer.named(name)(), (97,), dtype="float64", engine="numpy")
     np.testing.assert_allclose(net.forward(x), FORMULAS[name](x), atol=1e-6)
 
 
 @pytest.mark.parametrize("name", FORMULAS)
-def test_huge_inputs_stay_finite(name):
-    net = Network(Layer.named(name)(), (4,))
+@pytest.mark.parametrize("engine", ["fast", "numpy"])
+def test_huge_inputs_stay_finite(name, engine):
+    net = Network(Layer.named(name)(), (4,), engine=engine)
     assert np.isfinite(net.forward([[-1e9, -200, 200, 1e9]])).all()
     assert np.isfinite(net.backward(np.ones((1, 4)))).all()
 

@@ -5,7 +5,6 @@ import pytest
 
 from nntrain import InputError, Network
 from nntrain.layers import BatchNorm, Dense, Dropout, ReLU, Softmax, Tanh
-from nntrain.network.fusion import RULES
 
 X, DY = np.random.default_rng(0).standard_normal((2, 6, 4), np.float32)
 STACKS = [[Softmax()], [Dense(units=4)], [Dense(units=5), ReLU(), Dense(units=4), Tanh()]]
@@ -59,21 +58,6 @@ def test_any_batch_size_from_call_to_call():
     expected = Network(STACKS[2], (4,)).forward(x)
     for rows in [3, 50, 1, *range(2, 30), 50]:
         np.testing.assert_allclose(net.forward(x[:rows]), expected[:rows], atol=1e-6)
-
-
-@pytest.mark.parametrize("pattern", RULES, ids=str)
-def test_each_fusion_equals_its_unfused_layers(pattern):
-    for options, shape in pattern[0].examples():
-        stack = [pattern[0](**options), *(kind() for kind in pattern[1:])]
-        x = np.random.default_rng(0).standard_normal((7, *shape))
-        results = []
-        for fuse in (True, False):
-            net = Network(stack, shape, dtype="float64", fuse=fuse)
-            y = net.forward(x, training=True)
-            results.append([y, net.backward(np.cos(y)), *net.grads.values()])
-            assert fuse or len(net.root.plan.parts) == len(pattern)
-        for fused, unfused in zip(*results, strict=True):
-            np.testing.assert_allclose(fused, unfused, atol=1e-10)
 
 
 def test_parameters_lie_aligned_in_one_array():

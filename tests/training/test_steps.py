@@ -54,6 +54,7 @@ def test_a_profile_covers_every_part_of_the_step(monkeypatch):
         *("inputs", "dense", "batch_norm + relu", "residual", "sequence", "tanh", "dense"),
         *("cross_entropy", "adam"),
     ]
+    assert all(timing.fast for timing in timings)
     assert all(timing.forward and timing.backward for timing in timings if timing.name)
     assert sum(timing.share for timing in timings if "." not in timing.name) == pytest.approx(1)
 

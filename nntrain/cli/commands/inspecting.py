@@ -7,13 +7,25 @@ from typing import Annotated
 import typer
 
 import nntrain
-from nntrain.cli.arguments import Json, Plugin, Settings, Threads, document_from, plugins_from
+from nntrain.cli.arguments import (
+    Engine,
+    Json,
+    Plugin,
+    Settings,
+    Threads,
+    document_from,
+    plugins_from,
+)
 
 
 def gradcheck(
     config: Annotated[Path | None, typer.Argument(help="By default, every layer and loss.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the random inputs and parameters.")] = 0,
+    only: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Check just this layer or loss.")
+    ] = None,
     settings: Settings = None,
+    engine: Engine = "fast",
     plugin: Plugin = None,
     json: Json = False,
 ) -> None:
@@ -25,10 +37,10 @@ def gradcheck(
 
     plugins = plugins_from(plugin)
     if config is None:
-        checks = list(check_everything(plugins, seed))
+        checks = list(check_everything(plugins, seed, engine, only))
     else:
         experiment = prepare(document_from(config, settings), plugins)
-        checks = list(check_stack(experiment.head, experiment.plan.input_shape, seed))
+        checks = list(check_stack(experiment.head, experiment.plan.input_shape, seed, engine, only))
     passed = all(check.status == "pass" for check in checks)
     if json:
         show_json({"passed": passed, "checks": [asdict(check) for check in checks]})
@@ -55,10 +67,10 @@ def summary(
         head, shape = experiment.head, experiment.plan.input_shape
         report = stack_summary(head, shape, len(experiment.folds), experiment.batch_rows)
     else:
-        model = nntrain.load(source, plugins_from(plugin))
+        model = nntrain.load(source, plugins_from(plugin), engine="numpy")
         network = model.members[0].network
         report = stack_summary(
-            model.head, network.input_shape, len(model.members), scoring_rows(network.root)
+            model.head, network.input_shape, len(model.members), scoring_rows(network.plan)
         )
     if json:
         show_json(report)
@@ -101,6 +113,7 @@ def profile(
     source: Annotated[Path, typer.Argument(metavar="CONFIG")],
     settings: Settings = None,
     threads: Threads = None,
+    engine: Engine = "fast",
     plugin: Plugin = None,
     json: Json = False,
 ) -> None:
@@ -111,7 +124,7 @@ def profile(
     from nntrain.training.preparation import prepare
     from nntrain.training.profiling import profile_step
 
-    experiment = prepare(document_from(source, settings), plugins_from(plugin))
+    experiment = prepare(document_from(source, settings), plugins_from(plugin), engine=engine)
     timings = profile_step(experiment, threads or available_cores())
     if json:
         show_json(

@@ -3,11 +3,13 @@
 import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from nntrain.cli.arguments import (
+    ENGINE_HELP,
+    Engine,
     Ignore,
     Json,
     Plugin,
@@ -41,6 +43,9 @@ def train(
     ] = None,
     threads: Threads = None,
     scheduler: Scheduler = None,
+    engine: Annotated[
+        Literal["fast", "numpy"] | None, typer.Option(help=f"{ENGINE_HELP} [default: fast]")
+    ] = None,
     plugin: Plugin = None,
     json: Json = False,
 ) -> None:
@@ -63,9 +68,17 @@ def train(
 
     with watching() as observer:
         if resume is not None:
-            outcome = resume_run(Run.at(resume), plugins, observer, scheduler)
+            outcome = resume_run(Run.at(resume), plugins, observer, scheduler, engine)
         else:
-            outcome = start_run(document, plugins, out, threads, observer, scheduler=scheduler)
+            outcome = start_run(
+                document,
+                plugins,
+                out,
+                threads,
+                observer,
+                scheduler=scheduler,
+                engine=engine or "fast",
+            )
     if json:
         show_json(outcome.summary())
     else:
@@ -80,6 +93,7 @@ def init(
         Path | None, typer.Option(metavar="FILE.yaml", help="By default, stdout.")
     ] = None,
     settings: Settings = None,
+    engine: Engine = "fast",
     plugin: Plugin = None,
 ) -> None:
     """Look at the data, and write a short config that trains well."""
@@ -93,7 +107,7 @@ def init(
             f"{shown(out)}: must be a new file that ends in .yaml. Choose another --out."
         )
     document = document_from(data, settings, target, ignore)
-    experiment = prepare(document, plugins_from(plugin), pilots=True)
+    experiment = prepare(document, plugins_from(plugin), pilots=True, engine=engine)
     introduce(experiment)
     if out is None:
         print(draft_config(experiment, Path()), end="")
@@ -123,6 +137,7 @@ def tune(
         Path | None, typer.Option(metavar="DIR", help="By default, a folder under studies/.")
     ] = None,
     settings: Settings = None,
+    engine: Engine = "fast",
     plugin: Plugin = None,
     json: Json = False,
 ) -> None:
@@ -145,7 +160,7 @@ def tune(
     threads = threads or (1 if scheduler else max(1, available_cores() // workers))
     pool = jobs.cluster(scheduler) if scheduler else jobs.local_processes(workers)
     with watching_study() as on_change:
-        board = tuning.tune(document, plugins, study, budget, pool, threads, on_change)
+        board = tuning.tune(document, plugins, study, budget, pool, threads, on_change, engine)
     config, run = shown(study.best_config), str(study.best_run)
     if json:
         found = {

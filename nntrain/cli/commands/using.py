@@ -10,6 +10,7 @@ import typer
 import nntrain
 from nntrain.cli.arguments import (
     RUN_HELP,
+    Engine,
     Json,
     Plugin,
     ReadingSettings,
@@ -35,6 +36,7 @@ def evaluate(
     ] = False,
     settings: ReadingSettings = None,
     threads: Threads = None,
+    engine: Engine = "fast",
     plugin: Plugin = None,
     json: Json = False,
 ) -> None:
@@ -47,7 +49,7 @@ def evaluate(
     from nntrain.runs.folder import Run
 
     run, plugins = run or Run.latest().folder, plugins_from(plugin)
-    model = nntrain.load(run, plugins, threads)
+    model = nntrain.load(run, plugins, threads, engine)
     source = data if labels is None or data is None else (data, labels)
     result = evaluate(model, run, source, plugins, reading_from(settings))
     ranking = column_importance(result) if importance else None
@@ -80,6 +82,7 @@ def predict(
     ] = None,
     settings: ReadingSettings = None,
     threads: Threads = None,
+    engine: Engine = "fast",
     plugin: Plugin = None,
 ) -> None:
     """Write a prediction for each row, in order."""
@@ -87,7 +90,7 @@ def predict(
     from nntrain.evaluation.predictions import predictions
     from nntrain.evaluation.writers import save_predictions, write_csv
 
-    model = nntrain.load(run, plugins_from(plugin), threads)
+    model = nntrain.load(run, plugins_from(plugin), threads, engine)
     batches = predictions(model, data, keep or (), reading_from(settings))
     if out is None:
         write_csv(batches, sys.stdout.buffer, sys.stdout.isatty())
@@ -101,6 +104,7 @@ def predict(
 def export(
     run: Annotated[Path, typer.Argument(help=RUN_HELP)],
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="Where to write.")],
+    engine: Engine = "fast",
     plugin: Plugin = None,
 ) -> None:
     """Write the model as ONNX, preprocessing included, and check it."""
@@ -111,7 +115,7 @@ def export(
     refuse_overwriting(out, [run, *(plugin or ())])
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{shown(out)}: must end in .onnx. Choose another --out.")
-    difference = export(nntrain.load(run, plugins_from(plugin)), out)
+    difference = export(nntrain.load(run, plugins_from(plugin), engine=engine), out)
     show(f"Wrote {shown(out)}. In ONNX Runtime it is within {difference:.1e} of the model.")
 
 
@@ -122,6 +126,7 @@ def report(
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="Where to write.")] = Path(
         "report.html"
     ),
+    engine: Engine = "fast",
     plugin: Plugin = None,
 ) -> None:
     """Write one offline page of plots and mistakes. Several runs are compared."""
@@ -131,7 +136,7 @@ def report(
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{shown(out)}: must end in .html. Choose another --out.")
-    write_report(runs, out, plugins_from(plugin))
+    write_report(runs, out, plugins_from(plugin), engine)
     show(f"Wrote {shown(out)}")
 
 

@@ -13,7 +13,6 @@ from nntrain.data.encoding.ramps import fit_ramps
 from nntrain.data.encoding.target_means import INNER_FOLDS, target_means
 from nntrain.data.options import DataOptions
 from nntrain.engine.inputs import fill_lookups, fill_ramps
-from nntrain.engine.tape import kernels_only
 from nntrain.layers.base import Graph
 from nntrain.tasks import Task
 
@@ -136,7 +135,6 @@ class ColumnEncoder(Encoder):
                 means = self.means[folds[found], first_mean + codes[found]]
                 out[found, at : at + means.shape[1]] = means
 
-    @kernels_only
     def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
         fill_ramps(x, rows, self.signals, self.scaling, self.ramps, out)
         if len(self.lookups):

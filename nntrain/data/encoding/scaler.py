@@ -9,7 +9,6 @@ from nntrain.core.types import Array, Shape
 from nntrain.data.dataset import subsample
 from nntrain.data.encoding.base import Encoder, draw_around
 from nntrain.engine.inputs import scale_rows
-from nntrain.engine.tape import kernels_only
 from nntrain.layers.base import Graph
 from nntrain.tasks.scaling import center_and_scale
 
@@ -45,7 +44,6 @@ class Scaler(Encoder):
         scaled = (x[rows] - self.center) * self.scale
         out[...] = np.where(np.isnan(scaled), 0, scaled).reshape(out.shape)
 
-    @kernels_only
     def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
         scale_rows(x, rows, self.center, self.scale, out)
 

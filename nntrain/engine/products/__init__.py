@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from nntrain.core.machine import sgemm_address
 from nntrain.core.types import Array
-from nntrain.engine.tape import run
+from nntrain.engine.products.linking import sgemm_address
+from nntrain.engine.products.single import row_times, row_times_transposed
+from nntrain.engine.tape import in_python
 
 
 def multiply(a: Array, b: Array, out: Array) -> None:
@@ -14,12 +15,17 @@ def multiply(a: Array, b: Array, out: Array) -> None:
     """
     plain = all(m.dtype == np.float32 and m.flags.behaved for m in (a, b, out))
     laid_out = by_rows(out) and all(by_rows(factor) or by_rows(factor.T) for factor in (a, b))
-    if plain and laid_out and sgemm_address():
+    one_row = len(a) == 1 and plain and a.flags.c_contiguous and out.flags.c_contiguous
+    if one_row and b.flags.c_contiguous:
+        row_times(a[0], b, out[0])
+    elif one_row and b.flags.f_contiguous:
+        row_times_transposed(a[0], b.T, out[0])
+    elif plain and laid_out and sgemm_address():
         from nntrain.engine.products import routes  # It needs Numba, which is slow to import.
 
         routes.multiply(sgemm_address(), a, b, out)
     else:
-        run(np.matmul, a, b, out)
+        in_python(np.matmul, a, b, out)
 
 
 def by_rows(matrix: Array) -> bool:

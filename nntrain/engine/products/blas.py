@@ -13,7 +13,10 @@ _ROW_MAJOR, _PLAIN, _TRANSPOSED = 101, 111, 112
 
 
 def _call_sgemm(_: Any, address: Any, sizes: Any, matrices: Any) -> Any:
-    """cblas_sgemm with 64-bit integers, alpha = 1 and beta = 0."""
+    """cblas_sgemm with alpha = 1 and beta = 0.
+
+    Sizes are passed as 64-bit integers. A BLAS that takes 32 bits reads the lower half of each.
+    """
 
     def lower(context: Any, builder: Any, _: Any, given: Any) -> None:
         flip_a, flip_b, *mnk = (builder.extract_value(given[1], i) for i in range(5))

@@ -1,9 +1,12 @@
 """Playing a tape from compiled code.
 
-The code is a row of calls, each an entry point, a count and that many words, and a 0 ends a share.
-A phase gives each seat the start of a share. The player posts them on the board, runs its own, and
-then takes any that no helper has claimed. So a helper that gets no core costs nothing, where BLAS's
-threads would wait for it, and the result does not depend on who did what.
+The code is an array of integers. Each call in it is a kernel's address, a count, and that many
+words of arguments. A 0 ends a share, which is a list of calls for one thread.
+
+The tape is played in phases, and a phase has one share for each thread. The main thread posts the
+other threads' shares on the board, an array that they all watch. It runs its own share, and then
+any share that is still unclaimed. So a helper thread that gets no core delays nothing, and the
+result does not depend on which thread ran what.
 """
 
 import os
@@ -18,13 +21,13 @@ from nntrain.core.types import Array
 from nntrain.engine.kernels import kernel
 
 TICKET, _FAILED = 0, 1
-_SEAT = 16  # Each seat's cell has cache lines of its own.
+_SPACING = 16  # Each thread's cell on the board has cache lines of its own.
 _DONE, _CLAIMED = 0, -1
-_PATIENT_LOOKS = 50_000
+_LOOKS_BEFORE_YIELDING = 50_000
 
 
-def new_board(seats: int) -> Array:
-    return np.zeros(seats * _SEAT, np.int64)
+def new_board(threads: int) -> Array:
+    return np.zeros(threads * _SPACING, np.int64)
 
 
 def _cell(context: Any, builder: Any, signature: Any, given: Any) -> Any:
@@ -73,18 +76,18 @@ def _run(code: Array, board: Array, at: int) -> None:
 
 
 @kernel
-def _claim_and_run(code: Array, board: Array, seat: int) -> None:
-    share = _read(board, seat * _SEAT)
-    if share > 0 and _swap(board, seat * _SEAT, share, _CLAIMED):
+def _claim_and_run(code: Array, board: Array, thread: int) -> None:
+    share = _read(board, thread * _SPACING)
+    if share > 0 and _swap(board, thread * _SPACING, share, _CLAIMED):
         _run(code, board, share)
-        _swap(board, seat * _SEAT, _CLAIMED, _DONE)
+        _swap(board, thread * _SPACING, _CLAIMED, _DONE)
 
 
 @kernel
-def watch(code: Array, board: Array, seat: int, ticket: int) -> None:
-    """Take this seat's shares until the ticket changes."""
+def watch(code: Array, board: Array, thread: int, ticket: int) -> None:
+    """Take this thread's shares until the ticket changes."""
     while _read(board, TICKET) == ticket:
-        _claim_and_run(code, board, seat)
+        _claim_and_run(code, board, thread)
         _give_way()
 
 
@@ -94,16 +97,18 @@ def play(code: Array, board: Array, phases: Array, times: int) -> Any:
     board[_FAILED] = 0
     for _ in range(times):
         for phase in range(len(phases)):
-            for seat in range(1, phases.shape[1]):
-                if phases[phase, seat]:
-                    _swap(board, seat * _SEAT, _DONE, phases[phase, seat])
+            for thread in range(1, phases.shape[1]):
+                if phases[phase, thread]:
+                    _swap(board, thread * _SPACING, _DONE, phases[phase, thread])
             _run(code, board, phases[phase, 0])
-            for seat in range(1, phases.shape[1]):
+            for thread in range(1, phases.shape[1]):
                 looks = 0
-                while phases[phase, seat] and _read(board, seat * _SEAT) != _DONE:
-                    _claim_and_run(code, board, seat)
+                while phases[phase, thread] and _read(board, thread * _SPACING) != _DONE:
+                    _claim_and_run(code, board, thread)
                     looks += 1
-                    if looks > _PATIENT_LOOKS:  # The helper may be waiting for this very core.
+                    if (
+                        looks > _LOOKS_BEFORE_YIELDING
+                    ):  # The helper may be waiting for this very core.
                         _give_way()
             if board[_FAILED]:
                 return board[_FAILED]

@@ -1,23 +1,25 @@
 """A tape: a recording turned into code, with stops wherever it needs Python."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from nntrain.core.machine import helpers
 from nntrain.core.types import Array
 from nntrain.engine.kernels import recording
-from nntrain.engine.tape.recording import Call, Phase, Work, record, run
+from nntrain.engine.tape.recording import Call, Phase, Work, record
+from nntrain.engine.threads import helpers
 
 _CALLS_BEFORE_RECORDING = 8
 
 
 class Tape:
     def __init__(self, work: Work) -> None:
-        """`work` must be as `kernels_only` says. Recording it runs nothing."""
+        """Record `work`, which runs nothing. It may take views of arrays, but must read and write
+        them only through kernels and `in_python`, and cannot use what a kernel returns.
+        """
         from nntrain.engine.tape import (  # They need Numba, which is slow to import.
             calling,
             playback,
@@ -25,9 +27,9 @@ class Tape:
 
         items = record(work)
         self._playback = playback
-        self._seats = max((len(i.shares) for i in items if isinstance(i, Phase)), default=1)
+        self._threads = max((len(i.shares) for i in items if isinstance(i, Phase)), default=1)
         self._calls: dict[int, Call] = {}
-        """By their place in the code. They also keep alive the arrays that it points into."""
+        """The calls by their place in the code. They keep alive the arrays that it points into."""
         code = [0]
 
         def write(share: Sequence[Call]) -> int:
@@ -40,7 +42,7 @@ class Tape:
             return start
 
         def starts(phase: Any) -> list[int]:
-            return [*map(write, phase.shares), *[0] * (self._seats - len(phase.shares))]
+            return [*map(write, phase.shares), *[0] * (self._threads - len(phase.shares))]
 
         self._stages: list[Any] = []
         """Each is a table of phases for `playback`, or a call for Python."""
@@ -49,13 +51,15 @@ class Tape:
                 self._stages.append(np.array([*map(starts, group)], np.int64))
             else:
                 self._stages += group
-        self._code, self._board = np.array(code, np.int64), playback.new_board(self._seats)
+        self._code, self._board = np.array(code, np.int64), playback.new_board(self._threads)
 
     def play(self, times: int = 1) -> None:
         ticket = int(self._board[self._playback.TICKET])
         try:
-            for seat in range(1, self._seats):
-                helpers("tape").submit(self._playback.watch, self._code, self._board, seat, ticket)
+            for thread in range(1, self._threads):
+                helpers("tape").submit(
+                    self._playback.watch, self._code, self._board, thread, ticket
+                )
             if len(self._stages) == 1 and not callable(self._stages[0]):
                 self._play_phases(self._stages[0], times)
                 return
@@ -65,7 +69,7 @@ class Tape:
                 else:
                     self._play_phases(stage, 1)
         finally:
-            self._board[self._playback.TICKET] = ticket + 1  # Which sends the helpers away.
+            self._board[self._playback.TICKET] = ticket + 1  # This sends the helper threads away.
 
     def _play_phases(self, phases: Array, times: int) -> None:
         if failed := self._playback.play(self._code, self._board, phases, times):
@@ -76,8 +80,8 @@ class Tape:
 class Repeated:
     """A call that goes on a tape of its own once it has been made a few times."""
 
-    def __init__(self, function: Callable[..., object], *arguments: Any) -> None:
-        self._work = partial(run, function, *arguments)
+    def __init__(self, work: Work) -> None:
+        self._work = work
         self._calls = 0
 
     def __call__(self) -> None:

@@ -1,51 +1,43 @@
-"""What goes on a tape: kernel calls, shares of them that may run side by side, and Python."""
+"""What goes on a tape: kernel calls, groups of them that may run side by side, and Python."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from nntrain.engine.kernels import Function, Kernel, recording
+from nntrain.engine.kernels import Kernel, recording
 
 Work = Callable[[], object]
 Call = partial[Any]
 
 
 class Phase(NamedTuple):
-    """Shares of kernel calls. All of them end before whatever comes next."""
+    """A list of kernel calls for each thread. All of them end before whatever comes next."""
 
     shares: list[list[Call]]
 
 
-def kernels_only(function: Function) -> Function:
-    """Promise that `function` reads and writes arrays only through kernels and `run`, and always
-    makes the same calls for the same arguments. It may take views, but not use what kernels return.
-    """
-    # Not True, which functools.wraps would copy to a function that has promised nothing.
-    function.kernels_only = function  # type: ignore[attr-defined]
-    return function
-
-
-def run(function: Callable[..., object], *arguments: Any) -> None:
-    """Call any function. A tape looks inside one that is `kernels_only`, and stops for the rest."""
-    plain = getattr(function, "__func__", function)
-    if (calls := recording.get()) is None or getattr(plain, "kernels_only", None) is plain:
+def in_python(function: Callable[..., object], *arguments: Any) -> None:
+    """Call a function that is not a kernel. A tape stops here, and calls it at every play."""
+    if (calls := recording.get()) is None:
         function(*arguments)
     else:
         calls.append(partial(function, *arguments))
 
 
-def fork(shares: Sequence[Work], in_python: Work) -> None:
-    """Put `shares` on the tape side by side. With no tape, or if they need Python, use that."""
+def fork(shares: Sequence[Work], otherwise: Work) -> None:
+    """Put `shares` on the tape side by side. With no tape, or if they need Python, `otherwise`
+    is called in their place.
+    """
     if (calls := recording.get()) is not None:
         recorded = [_calls_of(share) for share in shares]
         if all(_is_kernel(call) for share in recorded for call in share):
             calls.append(Phase(recorded))
             return
-    run(in_python)
+    in_python(otherwise)
 
 
 def record(work: Work) -> list[Phase | Call]:
-    """The calls that are left on their own are Python's."""
+    """Kernel calls come back inside phases, and calls to Python on their own."""
     return [Phase([[call]]) if _is_kernel(call) else call for call in _calls_of(work)]
 
 

@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from nntrain.core.errors import InputError, import_extra
 from nntrain.core.files import shown
-from nntrain.core.machine import available_cores
+from nntrain.core.machine import SharedSetting, available_cores
 from nntrain.core.notices import report_progress
 from nntrain.core.types import Array, Shape
 from nntrain.data.formats.images.folders import HEIC_ENDINGS
@@ -22,8 +22,6 @@ _FORMATS = ["JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF"]
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
 _IMAGES_PER_JOB = 16
 _ERRORS_LISTED = 10
-
-Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)
 
 
 def decode_all(paths: Sequence[Path], out: Array, done: int = 0, total: int | None = None) -> None:
@@ -96,8 +94,22 @@ def _decoders(paths: Sequence[Path]) -> Iterator[None]:
     if heic is not None and "HEIF" not in _FORMATS:
         import_extra("pillow_heif", "heic", f"Reading {shown(heic)}").register_heif_opener()
         _FORMATS.append("HEIF")
-    with warnings.catch_warnings(action="ignore"):  # Pillow warns of odd metadata.
+    with _while_decoding:
         yield
+
+
+@contextmanager
+def _pillow_settings() -> Iterator[None]:
+    """`_opened` has a limit of its own, in place of Pillow's lower one."""
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Pillow warns of odd metadata.
+            yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
+
+
+_while_decoding = SharedSetting(_pillow_settings)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ import pyarrow.csv
 
 from nntrain.core.errors import InputError
 from nntrain.core.files import open_bytes, shown
+from nntrain.core.machine import SharedSetting
 from nntrain.core.types import Array
 from nntrain.data.formats.tables.grid import HEAD_RECORDS, Grid, Line, usual_width
 from nntrain.data.formats.tables.table import Chunk, as_floats, as_text, holds
@@ -24,7 +25,19 @@ from nntrain.data.options import Reading
 
 _DELIMITERS = "\t;|,"  # On a tie the rarer wins: commas also stand in numbers and prose.
 _BLOCK_BYTES = 1 << 22
-csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
+_LONGEST_CELL = 1 << 24
+
+
+@contextmanager
+def _allowing_long_cells() -> Iterator[None]:
+    limit = csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)
+
+
+_while_parsing = SharedSetting(_allowing_long_cells)
 
 
 class Delimited(Grid):
@@ -51,7 +64,7 @@ class Delimited(Grid):
                 pending.append(line)
                 yield line
 
-        with open_text(self.path, self.reading.encoding) as file:
+        with _while_parsing, open_text(self.path, self.reading.encoding) as file:
             reader = csv.reader(lines(file), delimiter=self.delimiter, skipinitialspace=True)
             try:
                 for cells in reader:
@@ -137,7 +150,8 @@ def _not_text(place: str, encoding: str) -> InputError:
 
 def _regularity(lines: list[str], delimiter: str) -> int:
     """How many rows `delimiter` cuts into the same number of cells."""
-    rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    with _while_parsing:
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     width = usual_width(rows) if rows else 0
     if width > 1:
         return sum(len(row) == width for row in rows)

@@ -1,0 +1,85 @@
+"""Dense layers, with their products shared over threads."""
+
+from dataclasses import replace
+
+from nntrain.core.types import Array
+from nntrain.engine import primitives
+from nntrain.engine.kernels import kernel
+from nntrain.engine.twins.base import Space, TeamOwn, Twin
+from nntrain.layers.base import Part
+
+
+class DenseTwin(Twin):
+    """A relu that follows is applied in the same pass over memory as the bias."""
+
+    def prepare(self, *parts: Part) -> None:
+        self.relu = len(parts) > 1
+        self.products = self.input_shape[0] * self.layer.units
+        self.space = Space(
+            scratch={"dz": self.output_shape} if self.relu else {},
+            per_thread={"bias_sums": self.output_shape},
+        )
+
+    def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
+        own.team.matmul(x, self.weight(own), y)
+        own.team.by_rows(primitives.add_bias, [y], own.bias, self.relu)
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
+        dz = own.dz if self.relu else dy
+
+        def sum_bias(thread: int, rows: slice) -> None:
+            primitives.clear(sums := own.bias_sums[thread])
+            if self.relu:
+                primitives.relu_and_bias_gradient(y[rows], dy[rows], dz[rows], sums)
+            else:
+                primitives.add_rows(dy[rows], sums)
+
+        threads = own.team.split(len(dy), sum_bias)
+        primitives.sum_rows(own.bias_sums[:threads], own.grad.bias)
+        own.team.matmul(x.T, dz, own.grad.weight)
+        if own.needs_dx:
+            own.team.matmul(dz, self.weight(own).T, dx)
+
+    def weight(self, own: TeamOwn) -> Array:
+        weight: Array = own.weight
+        return weight
+
+
+class ScaledDenseTwin(DenseTwin):
+    """The gains scale W in place of x, so a first layer needs no product for their gradient."""
+
+    def prepare(self, *parts: Part) -> None:
+        super().prepare(*parts)
+        shape = (*self.input_shape, *self.output_shape)
+        self.space = replace(self.space, workspace={"scaled": shape})
+
+    def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
+        _scale_weights(own.weight, own.s, self.layer.speed, own.scaled)
+        super().forward(x, y, own)
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
+        super().backward(x, y, dy, dx, own)
+        _through_gains(own.weight, own.s, self.layer.speed, own.grad.weight, own.grad.s)
+
+    def weight(self, own: TeamOwn) -> Array:
+        scaled: Array = own.scaled
+        return scaled
+
+
+@kernel
+def _scale_weights(weight: Array, s: Array, speed: float, scaled: Array) -> None:
+    for row in range(weight.shape[0]):
+        gain = s.dtype.type(1 + speed * s[row])
+        for unit in range(weight.shape[1]):
+            scaled[row, unit] = gain * weight[row, unit]
+
+
+@kernel
+def _through_gains(weight: Array, s: Array, speed: float, dweight: Array, ds: Array) -> None:
+    """Turn `dweight`, the gradient of the scaled weights, into those of W and s."""
+    for row in range(weight.shape[0]):
+        gain, total = s.dtype.type(1 + speed * s[row]), s.dtype.type(0)
+        for unit in range(weight.shape[1]):
+            total += weight[row, unit] * dweight[row, unit]
+            dweight[row, unit] *= gain
+        ds[row] = speed * total

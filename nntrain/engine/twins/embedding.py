@@ -1,0 +1,39 @@
+"""Embedding, with a loop in place of NumPy's slow `add.at`."""
+
+import numpy as np
+
+from nntrain.core.types import Array
+from nntrain.engine.kernels import kernel
+from nntrain.engine.primitives import add_to, clear, copy
+from nntrain.engine.twins.base import TeamOwn, Twin
+from nntrain.layers.embedding import TokenError
+
+
+class EmbeddingTwin(Twin):
+    def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
+        tokens, vectors = x.ravel(), y.reshape(x.size, -1)
+        own.team.split(x.size, lambda _, some: _look_up(tokens[some], own.weight, vectors[some]))
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
+        clear(own.grad.weight.ravel())
+        _add_by_token(x.ravel(), dy.reshape(x.size, -1), own.grad.weight)
+        clear(dx.ravel())
+
+
+@kernel
+def _row_of(token: float, weight: Array) -> int:
+    if not (0 <= token < len(weight) and token == np.floor(token)):
+        raise TokenError(token, len(weight))
+    return int(token)
+
+
+@kernel
+def _look_up(tokens: Array, weight: Array, vectors: Array) -> None:
+    for position in range(len(tokens)):
+        copy(weight[_row_of(tokens[position], weight)], vectors[position])
+
+
+@kernel
+def _add_by_token(tokens: Array, dy: Array, dweight: Array) -> None:
+    for position in range(len(tokens)):
+        add_to(dy[position], dweight[_row_of(tokens[position], dweight)])

@@ -1,0 +1,16 @@
+"""Bringing the description in a model file of an earlier format up to date."""
+
+from typing import Any
+
+
+def _from_format_1(description: dict[str, Any]) -> None:
+    """Format 1 marked a regression by its lack of classes, and never undid a stack's own link."""
+    target = description["data"]["target"]
+    if target["classes"] is None:
+        target = {"kind": "regression", "name": target["name"], "width": target["width"]}
+    description["data"]["target"] = {"kind": "classification", **target}
+    description["link"] = None
+
+
+MIGRATIONS = {1: _from_format_1}
+"""For each format, the change that turns its description into the next format's."""

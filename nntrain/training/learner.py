@@ -1,0 +1,91 @@
+"""One member's network, with everything that it needs to take training steps."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from nntrain.core.types import Array
+from nntrain.engine.tape import in_python
+from nntrain.engine.team import PRODUCTS_PER_VALUE, Team
+from nntrain.layers import BatchNorm
+from nntrain.model import Member
+from nntrain.network.objective import Objective
+from nntrain.training.experiment import Experiment
+from nntrain.training.loss_inputs import LossInputs
+from nntrain.training.steps import Steps, TapedSteps
+from nntrain.training.updates import FastUpdate, Update
+
+
+class Learner:
+    def __init__(self, experiment: Experiment, fold: int, threads: int, epoch_steps: int) -> None:
+        self.experiment = experiment
+        # With folds each member has one thread, so the model is the same on any number of cores.
+        self.member = experiment.member(fold, threads if len(experiment.folds) == 1 else 1)
+        self.network = network = self.member.network
+        self.loss_inputs = LossInputs(experiment, self.member)
+        self.objective = Objective(experiment.head.loss, network.engine)
+        optimizer, training = experiment.config.optimizer, experiment.config.training
+        window = training.average * epoch_steps
+        self._new_steps: Callable[..., Steps]
+        if network.engine == "fast":
+            threads = network.buffers.threads_for(experiment.batch_rows)
+            self.update: Update = FastUpdate(optimizer, network.arena, window, threads)
+            # It holds no reference to the learner, which is so freed as soon as it is done.
+            fill = partial(_fill_with_kernels, experiment, self.member, threads)
+            self._new_steps = partial(TapedSteps, fill=fill)
+        else:
+            self.update = Update(optimizer, network.arena, window)
+            self._new_steps = partial(Steps, fill=partial(_fill, experiment, self.member))
+        self._steps: dict[int, Steps] = {}
+
+    def steps_of(self, size: int) -> Steps:
+        if size not in self._steps:
+            batch = self.network.batch(size, training=True)
+            self._steps[size] = self._new_steps(batch, objective=self.objective, update=self.update)
+        return self._steps[size]
+
+    def take(self, steps: Steps, rows: Array, settings: Array) -> list[float]:
+        data, loss_inputs = self.experiment.data.train, self.loss_inputs
+        weights = loss_inputs.weights(data, rows, loss_inputs.mean_weight)
+        return steps.take(rows, loss_inputs.targets(data, rows), weights, settings)
+
+    def remeasure_batch_norms(self, batches: Sequence[Array]) -> None:
+        """Replace their running averages with those of these batches of rows.
+
+        All other state is left as it is: these passes are not training steps.
+        """
+        network, arena = self.network, self.network.arena
+        restarted = False
+        for part in network.batch(len(batches[0]), training=True).sublayers():
+            if isinstance(part.layer, BatchNorm) and part.own.training:
+                part.layer.restart_averages(part.own)
+                restarted = True
+        if not restarted:
+            return
+        others = [
+            (view := entry.view(arena.values), view.copy())
+            for entry in arena.entries.values()
+            if entry.is_state and not isinstance(entry.owner, BatchNorm)
+        ]
+        for rows in batches:
+            batch = network.batch(len(rows), training=True)
+            self.member.encode(self.experiment.data.train.x, rows.astype(np.intp), batch.x, True)
+            batch.forward()
+        for view, before in others:
+            view[...] = before
+
+
+def _fill(experiment: Experiment, member: Member, rows: Array, x: Array) -> None:
+    member.encode(experiment.data.train.x, rows, x, True)
+    if (augment := experiment.config.training.augment).is_active():
+        augment.apply_plainly(x, experiment.image_shape, member.network.rng)
+
+
+def _fill_with_kernels(
+    experiment: Experiment, member: Member, threads: int, rows: Array, x: Array
+) -> None:
+    data, team = experiment.data.train.x, Team(threads, PRODUCTS_PER_VALUE * x.size)
+    team.split(len(rows), lambda _, share: member.encode(data, rows[share], x[share], True))
+    if (augment := experiment.config.training.augment).is_active():
+        in_python(augment.apply, x, experiment.image_shape, member.network.rng)

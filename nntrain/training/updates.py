@@ -1,0 +1,74 @@
+"""Moving the weights: the optimizer's step, and a moving average of its results."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from nntrain.core.types import Array
+from nntrain.engine import updates
+from nntrain.engine.kernels import aligned
+from nntrain.network.arena import Arena
+from nntrain.optimizers import Optimizer, clipped
+
+_AVERAGINGS_PER_WINDOW = 16
+
+
+class Update:
+    """The update as NumPy runs it. It works on all the trained parameters, in one flat array."""
+
+    def __init__(self, optimizer: Optimizer, arena: Arena, window: float) -> None:
+        """The moving average spans `window` steps. With 0, there is none."""
+        self.optimizer, self.window = optimizer, window
+        self.weights = arena.values[: arena.trained]
+        self.gradients = arena.gradients[: arena.trained]
+        self.moments = {name: aligned((arena.trained,), np.float32) for name in optimizer.moments}
+        self.average = self.weights.copy() if window else None
+        # Each weight matrix is updated apart, so that threads divide it as they did its gradient.
+        starts = {entry.start for entry in arena.entries.values() if entry.start < arena.decayed}
+        arrays = self.weights, self.gradients, *self.moments.values()
+        self.pieces: list[tuple[list[Array], float]] = []
+        """Slices of w, g and the moments, each with its weight decay."""
+        for start, stop in pairwise(sorted({0, *starts, arena.decayed, arena.trained})):
+            decay = optimizer.weight_decay if start < arena.decayed else 0.0
+            self.pieces.append(([array[start:stop] for array in arrays], decay))
+
+    def settings(self, first: int, factors: Array) -> Array:
+        """A row for each step from number `first` on: its learning rate, its number, and how far
+        the average moves towards the weights. `factors` are the schedule's.
+        """
+        t = first + np.arange(len(factors))
+        shares = np.zeros(len(t))
+        if self.window:
+            # Neighbouring steps differ little, so a pass over memory after each would be wasted.
+            every = min(max(1, int(self.window / _AVERAGINGS_PER_WINDOW)), 8)
+            # Early on the window is shorter, so that the random first weights are soon forgotten.
+            shares = np.where(t % every, 0, 1 - np.exp(-every / np.minimum(self.window, t / 4)))
+        return np.column_stack([self.optimizer.lr * factors, t, shares])
+
+    def __call__(self, settings: Array) -> None:
+        lr, t, share = settings.tolist()
+        if self.optimizer.clip_norm is not None:
+            self.gradients[...] = clipped(self.gradients, self.optimizer.clip_norm)
+        for (w, g, *moments), decay in self.pieces:
+            results = self.optimizer.step(w, g, tuple(moments), lr, t, decay)
+            for array, result in zip((w, *moments), results, strict=True):
+                array[...] = result
+        if self.average is not None:
+            self.average += share * (self.weights - self.average)
+
+
+class FastUpdate(Update):
+    """The same with kernels, so that a tape can hold it."""
+
+    def __init__(self, optimizer: Optimizer, arena: Arena, window: float, threads: int) -> None:
+        super().__init__(optimizer, arena, window)
+        self.twin = updates.OptimizerTwin(optimizer, threads)
+
+    def __call__(self, settings: Array) -> None:
+        lr, t, share = settings.reshape(3, 1)
+        if self.optimizer.clip_norm is not None:
+            updates.clip(self.gradients, self.optimizer.clip_norm)
+        for arrays, decay in self.pieces:
+            self.twin.step(arrays, lr, t, decay)
+        if self.average is not None:
+            updates.move_towards(self.weights, share, self.average)
