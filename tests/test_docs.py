@@ -11,7 +11,9 @@ def test_the_layer_guide_runs_and_passes_gradcheck():
         [write("mine.py", "\n".join(re.findall(r"```python\n(.*?)```", guide, re.S)))]
     )
     statuses = {check.name: check.status for check in check_everything(plugins)}
-    assert [statuses[name] for name in ("MySoftmax", "Softsign", "Quadratic", "LogCosh")] == ["pass"] * 4
+    assert [statuses[name] for name in ("MySoftmax", "Softsign", "Quadratic", "LogCosh")] == [
+        "pass"
+    ] * 4
 
 
 def test_links_lead_somewhere():

@@ -51,6 +51,15 @@ def prepare(
     return experiment
 
 
+def check_plugins(experiment: Experiment) -> None:
+    """Stop before training if a user's layer or loss has a wrong gradient."""
+    head, shape = experiment.head, experiment.plan.input_shape
+    if head.plugin_names(shape):
+        from nntrain.gradcheck.before_training import require_right_gradients  # Few runs need it.
+
+        require_right_gradients(head, shape)
+
+
 def _build(
     config: Config, recipe: Recipe | None, data: TrainingData, source: Model | None, engine: Engine
 ) -> Experiment:

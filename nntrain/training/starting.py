@@ -14,13 +14,12 @@ from nntrain.core.machine import available_cores
 from nntrain.core.notices import notices
 from nntrain.core.types import Engine
 from nntrain.data.options import Source
-from nntrain.gradcheck.before_training import require_right_gradients
 from nntrain.runs.checkpoint import Checkpoint, Origin, Snapshot
 from nntrain.runs.folder import Run
 from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import cluster
 from nntrain.training.observers import Observer
-from nntrain.training.preparation import prepare
+from nntrain.training.preparation import check_plugins, prepare
 from nntrain.training.session import Outcome, Remote, Session
 
 
@@ -39,7 +38,7 @@ def start_run(
     threads = threads or available_cores()
     with _connected(scheduler, plugins) as remote:
         experiment = prepare(document, plugins, pilots=True, engine=engine)
-        require_right_gradients(experiment.head, experiment.plan.input_shape)
+        check_plugins(experiment)
         if remote is not None and experiment.source is not None:
             raise InputError("--init-from cannot go with --scheduler. Leave one out.")
         run = None if not save else Run.numbered(document.name) if out is None else Run(out)

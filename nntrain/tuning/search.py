@@ -17,7 +17,6 @@ from nntrain.config.plugins import Plugins, shipped
 from nntrain.core.errors import InputError, Interrupted, JobError, SettingError, import_extra
 from nntrain.core.files import locked, shown, write_text, writing_to
 from nntrain.core.types import Engine
-from nntrain.gradcheck.before_training import require_right_gradients
 from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.data import data_key
 from nntrain.runs.folder import Run
@@ -26,7 +25,7 @@ from nntrain.tasks.metrics import HIGHER_IS_BETTER
 from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import Workers
 from nntrain.training.members import Job, JobResult, read_once, run_job
-from nntrain.training.preparation import prepare
+from nntrain.training.preparation import check_plugins, prepare
 from nntrain.training.starting import run_experiment
 from nntrain.tuning.space import Space, space_of, value_at
 
@@ -65,7 +64,7 @@ def tune(
     """Search, or go on searching. Each trial has `threads`."""
     optuna = import_extra("optuna", "tune", "Tuning")
     start = prepare(document, plugins, pilots=True, engine=engine)
-    require_right_gradients(start.head, start.plan.input_shape)
+    check_plugins(start)
     document = document.completed(start.recipe)
     with document.locating():
         if not len(start.folds[0].validation):

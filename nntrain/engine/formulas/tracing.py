@@ -69,6 +69,8 @@ class Trace:
             return given
         if not isinstance(given, numbers.Real):
             raise UntraceableError(f"it uses a {type(given).__name__}, which is not one number")
+        if given == 0:  # The compiler has cheaper instructions for a zero that it can see.
+            return self.value("0.0", varies=False)
         if given not in self.constants:
             self.constants.append(float(given))
         return self.value(f"constants[{self.constants.index(float(given))}]", varies=False)
