@@ -39,9 +39,9 @@ class Optimizer(Choice):
     ) -> Several:
         """Weight decay and then the update. `lr` is the rate that the schedule gives this step."""
         w, g = self.decayed(w, g, lr, decay)
-        return tuple(
-            np.where(np.abs(new) < TINY, 0, new) for new in self.update(w, g, moments, lr, t)
-        )
+        results = self.update(w, g, moments, lr, t)
+        # Moments that fade away would become subnormal numbers, which are very slow.
+        return tuple(np.where(np.abs(new) < TINY, 0, new) for new in results)
 
 
 def clipped(g: Array, limit: float) -> Array:

@@ -58,9 +58,10 @@ def config(train=None, data=None, training=None, **sections):
     }
 
 
-def fit(*arguments, out=None, threads=None, plugins=(), **sections):
+def fit(*arguments, out=None, threads=None, plugins=(), engine="fast", **sections):
     given = config(*arguments, **sections)
-    return nntrain.train(given, out=out, save=out is not None, threads=threads, plugins=plugins)
+    save = out is not None
+    return nntrain.train(given, out=out, save=save, threads=threads, plugins=plugins, engine=engine)
 
 
 def experiment_of(*arguments, **sections):

@@ -1,5 +1,7 @@
 """Layers that users write, as the manual describes them."""
 
+from bdb import BdbQuit
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,17 @@ import pytest
 import nntrain
 from nntrain import InputError, JobError
 from nntrain.gradcheck import check_everything, check_layer, check_loss
-from nntrain.layers import BatchNorm, Layer, Param, Plan, Sigmoid, SiLU, Softmax, weights
+from nntrain.layers import (
+    Activation,
+    BatchNorm,
+    Layer,
+    Param,
+    Plan,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    weights,
+)
 from nntrain.losses import Loss
 from support import CUBE, ROOT, blobs, fit, run_exported, weights_of, write
 
@@ -144,6 +156,40 @@ class Wrapped(BatchNorm):
         super().forward(x, y, own)
 
 
+class Counted(BatchNorm):
+    def plan(self, shape):
+        plan = super().plan(shape)
+        return replace(plan, state={**plan.state, "steps": Param((1,))})
+
+    def forward(self, x, y, own):
+        own.steps += own.training
+        super().forward(x, y, own)
+
+
+def test_a_batch_norm_s_subclass_keeps_the_state_that_it_adds():
+    model = fit(
+        None, {"validation": 0}, {"epochs": 1, "batch_size": 50}, model=[Counted(), "dense"]
+    )
+    arena = model.members[0].network.arena
+    assert arena.named(arena.values)["0.steps"] == 4
+
+
+def test_a_model_with_its_own_softmax_can_go_on_to_more_classes():
+    fit(model=[*HIDDEN, "dense", Shares()], out="run")
+    settings = {"training.init_from": "run", "training.epochs": 1}
+    model = nntrain.train(blobs(classes=4), settings=settings, plugins=[Shares], save=False)
+    assert model.classes == [0, 1, 2, 3]
+
+
+def test_a_layer_that_casts_to_float32_is_not_called_wrong():
+    class Casting(Squash):
+        def forward(self, x, y, own):
+            super().forward(x.astype(np.float32), y, own)
+
+    assert "It computes in float32" in check_layer(Casting(), (4,)).detail
+    fit(model=[*HIDDEN, Casting(), "dense"])
+
+
 class Rewritten(SiLU):
     def forward(self, x, y, own):
         y[...] = x / (1 + np.exp(-x))
@@ -205,6 +251,99 @@ def test_a_gradient_that_training_never_uses_is_not_asked_for():
     fit(model=[Rounded(), "dense"])
     with pytest.raises(JobError, match="dx is never written"):
         fit(model=[*HIDDEN, Rounded(), "dense"])
+
+
+class Capped(Activation):
+    def value(self, x):
+        return np.clip(x, 0, 6)
+
+    def derivative(self, x, y):
+        return x > 0
+
+
+def test_a_derivative_that_is_wrong_only_for_larger_inputs_is_caught():
+    assert "not for larger ones" in check_layer(Capped(), (7,)).detail
+    with pytest.raises(JobError, match=r"Capped, as model\[2\], fails"):
+        fit(model=[*HIDDEN, Capped(), "dense"])
+
+
+def test_a_guard_against_overflow_is_not_called_wrong():
+    class Guarded(Squash):
+        def forward(self, x, y, own):
+            super().forward(np.clip(x, -10, 10), y, own)
+
+    assert check_layer(Guarded(), (7,)).status == "pass"
+
+
+def test_a_fault_in_inference_alone_is_named():
+    class Halved(Layer):
+        def forward(self, x, y, own):
+            y[...] = x if own.training else x / 2
+
+        def backward(self, x, y, dy, dx, own):
+            dx[...] = dy
+
+    assert "right in training, but not in inference" in check_layer(Halved(), (3,)).detail
+
+
+def test_training_warns_of_a_gradient_that_it_cannot_check(caplog):
+    class Unseeded(Squash):
+        def forward(self, x, y, own):
+            super().forward(x + np.random.default_rng().random(x.shape), y, own)
+
+    fit(model=[*HIDDEN, Unseeded(), "dense"])
+    assert "could not have its gradient checked. Forward does not give the same" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["mask", "_mask"])
+def test_a_layer_that_keeps_a_value_on_itself_is_told_where_to_keep_it(name):
+    class Caching(Squash):
+        def forward(self, x, y, own):
+            setattr(self, name, x > 0)
+
+    assert f"Keep what backward needs in own.{name}" in check_layer(Caching(), (3,)).detail
+
+
+@pytest.mark.parametrize("arrays", [{"params": {"a": Param(3)}}, {"scratch": {"a": 3}}])
+def test_a_shape_without_its_comma_gets_its_line(arrays):
+    class Commaless(Squash):
+        def plan(self, shape):
+            return Plan(shape, **arrays)
+
+    with pytest.raises(JobError, match=r"test_own_layers.py:\d+: .* a needs a shape"):
+        fit(model=[Commaless(), "dense"])
+
+
+def test_a_loss_after_a_softmax_is_checked_on_probabilities():
+    class Clipped(Loss):
+        def measure(self, y, target, losses, dy):
+            p = np.clip(y, 1e-7, 1)
+            losses[...] = -(target * np.log(p)).sum(axis=1)
+            dy[...] = -target / p
+
+    assert "right for outputs between 0 and 1" in check_loss(Clipped()).detail
+    fit(model=["dense", "softmax"], loss=Clipped())
+
+
+def test_the_numpy_engine_gives_an_activation_only_arrays():
+    seen = set()
+
+    class Watching(SiLU):
+        def value(self, x):
+            seen.add(type(x))
+            return super().value(x)
+
+    fit(model=[*HIDDEN, Watching(), "dense"], engine="numpy")
+    assert seen == {np.ndarray}
+
+
+def test_leaving_the_debugger_stops_the_check():
+    class Left(Squash):
+        def forward(self, x, y, own):
+            raise BdbQuit
+
+    with pytest.raises(KeyboardInterrupt):
+        check_layer(Left(), (3,))
 
 
 class Affine(Layer):

@@ -1,7 +1,7 @@
 """The sections of a config."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -14,23 +14,17 @@ from nntrain.layers.base import Stack
 from nntrain.losses import Loss
 from nntrain.optimizers import Adam, Optimizer
 from nntrain.schedules import Constant, Schedule
+from nntrain.tasks import TASKS
 
 ThresholdMetric = Literal["f1", "macro_f1", "accuracy", "balanced_accuracy"]
 Threshold = Annotated[
     Annotated[float, Field(gt=0, lt=1)] | ThresholdMetric,
     one_message(f"must be between 0 and 1, or one of {', '.join(get_args(ThresholdMetric))}."),
 ]
-Monitor = Literal[
-    "loss",
-    "accuracy",
-    "balanced_accuracy",
-    "macro_f1",
-    "log_loss",
-    "roc_auc",
-    "average_precision",
-    "rmse",
-    "mae",
-]
+if TYPE_CHECKING:
+    Monitor = str
+else:
+    Monitor = Literal["loss", *(metric for task in TASKS.values() for metric in task.monitors)]
 
 
 class TrainingOptions(Options):

@@ -3,6 +3,7 @@
 import inspect
 import sys
 import traceback
+from bdb import BdbQuit
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 
@@ -17,6 +18,8 @@ def blaming(choice: Choice, method: str) -> Iterator[None]:
         yield
     except (PluginError, MemoryError):
         raise
+    except BdbQuit:  # The user has left the debugger, and means to stop.
+        raise KeyboardInterrupt from None
     except (Exception, SystemExit) as error:
         if choice.is_built_in():
             raise

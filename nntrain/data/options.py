@@ -4,7 +4,7 @@ import codecs
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -19,12 +19,16 @@ from nntrain.core.errors import SettingError
 from nntrain.core.files import shown
 from nntrain.core.options import Options, Size, one_or_many, option
 from nntrain.core.wording import quoted
+from nntrain.tasks import TASKS
 
 IN_MEMORY = "(in memory)"
 """What a saved config says in place of a frame or an array, which is never copied to disk."""
 
 Kind = Literal["number", "category", "date", "unused"]
-TaskName = Literal["classification", "regression"]
+if TYPE_CHECKING:
+    TaskName = str
+else:
+    TaskName = Literal[*TASKS]
 Names = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
 
 

@@ -55,6 +55,15 @@ class ElementwiseTwin(LossTwin):
         _row_means(values, losses)
 
 
+def loss_twin(loss: Loss) -> LossTwin | None:
+    """Raises UntraceableError for an elementwise loss that cannot be compiled."""
+    if type(loss) is CrossEntropy:
+        return CrossEntropyTwin(loss)
+    if isinstance(loss, ElementwiseLoss) and type(loss).measure is ElementwiseLoss.measure:
+        return ElementwiseTwin(loss)
+    return None
+
+
 @kernel
 def _cross_entropy(y: Array, target: Array, smoothing: float, losses: Array, dy: Array) -> None:
     real = y.dtype.type

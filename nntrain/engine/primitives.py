@@ -101,7 +101,7 @@ def subtract_row_max(x: Array, y: Array) -> None:
 
 @kernel
 def exp_of_logits(values: Array) -> None:
-    """In place, and flat: one long loop vectorises, where a short one for each row would not."""
+    """Replace each value with its exponential. They are flat, as only a long loop vectorises."""
     real = values.dtype.type
     for i in range(len(values)):
         values[i] = real(0) if values[i] < real(math.log(TINY)) else functions.exp(values[i])

@@ -1,8 +1,7 @@
-"""Tests that run once for each install, before the engine is trusted."""
+"""A test that runs once for each install, before the fast engine is trusted."""
 
 import functools
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -19,8 +18,6 @@ from nntrain.engine.tape import Tape
 from nntrain.engine.team import Team
 from nntrain.engine.threads import single_threaded_blas
 
-_PACKAGE = Path(__file__).parent.parent
-
 
 def usable_engine(wanted: Engine) -> Engine:
     """The engine that was asked for or, if the fast one does not work here, NumPy."""
@@ -29,13 +26,13 @@ def usable_engine(wanted: Engine) -> Engine:
     return "fast" if wanted == "fast" and _fast_engine_works() else "numpy"
 
 
-def passes_once(name: str, test: Callable[[], bool]) -> bool:
+def _passes_once(test: Callable[[], bool]) -> bool:
     """Run `test`, unless it has passed before with the same source files and libraries."""
     from nntrain.engine.compiler import cache_folder  # It needs Numba, which is slow to import.
 
     if (folder := cache_folder()) is None:
         return test()
-    record = folder / f"{name}.passed"
+    record = folder / "selftest.passed"
     with suppress(OSError):
         if record.read_bytes() == _installation():
             return True
@@ -48,7 +45,7 @@ def passes_once(name: str, test: Callable[[], bool]) -> bool:
 @functools.cache
 def _fast_engine_works() -> bool:
     try:
-        if passes_once("engine", _tapes_work):
+        if _passes_once(_tapes_work):
             return True
         cause = "it gave wrong results"
     except Exception as error:  # Another Numba may differ from the one expected in any way.
@@ -91,15 +88,12 @@ def _add_arguments(log: Array, whole: int, real: float, flag: bool, pair: tuple[
 
 @functools.cache
 def _installation() -> bytes:
-    """A digest that changes when a layer, a loss, the engine or a library under it does."""
+    """A digest that changes when the engine or a library under it does."""
     import llvmlite
 
     from nntrain.engine.compiler import settings
 
-    files = [_PACKAGE / "losses.py", Path(np.__file__)]
-    for package in ("layers", "engine"):
-        for folder, subfolders, names in os.walk(_PACKAGE / package):
-            subfolders[:] = [name for name in subfolders if name != "__pycache__"]
-            files += (Path(folder, name) for name in names)
+    files = [*Path(__file__).parent.glob("*.py"), *Path(__file__).parent.glob("tape/*.py")]
+    files.append(Path(np.__file__))
     stamps = sorted((file.name, file.stat().st_mtime_ns, file.stat().st_size) for file in files)
     return hashlib.sha256(repr((stamps, llvmlite.__version__, settings())).encode()).digest()

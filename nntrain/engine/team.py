@@ -69,7 +69,7 @@ class Team:
 
         self.split(len(arrays[0]), on_share)
 
-    def by_rows(self, work: Callable[..., None], arrays: Sequence[Array], *rest: Any) -> None:
+    def rowwise(self, work: Callable[..., None], arrays: Sequence[Array], *rest: Any) -> None:
         """Like `elementwise`, but `work` gets matrices, whose rows are the arrays' last axes."""
         matrices = [array.reshape(-1, array.shape[-1], copy=False) for array in arrays]
         self.split(len(matrices[0]), lambda _, rows: work(*(m[rows] for m in matrices), *rest))

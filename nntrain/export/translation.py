@@ -41,5 +41,5 @@ def _scores(onnx: GraphBuilder, x: str, member: Member, model: Model) -> str:
     outputs = member.encoder.export(x, onnx)
     for sublayer in network.batch(1, training=False).own.parts:
         outputs = onnx.layer(sublayer, outputs)
-    scores = model.task.export_link(model.head, outputs, network.output_shape, onnx)
+    scores = model.task.export_scores(model.head, outputs, network.output_shape, onnx)
     return onnx.Add(onnx.Mul(onnx.Cast(scores, to=np.float64), member.scale), member.offset)

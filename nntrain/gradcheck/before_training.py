@@ -7,6 +7,7 @@ import numpy as np
 
 from nntrain.core.blame import defined_at
 from nntrain.core.errors import InputError, PluginError, spell_key
+from nntrain.core.notices import notices
 from nntrain.core.types import Shape
 from nntrain.engine.threads import single_threaded_blas
 from nntrain.gradcheck import findings as find
@@ -31,11 +32,14 @@ def require_right_gradients(head: Head, shape: Shape) -> None:
             _require(layer, spell_key(key), _layer_findings(part, needs_dx))
         needs_dx = needs_dx or part.learns()
     if not (head.loss.is_built_in() or head.loss.approximate_gradient):
-        _require(head.loss, "the loss", find.loss_findings(head.loss, root.plan.shape[-1], 0))
+        width, probabilities = root.plan.shape[-1], head.loss_gets_probabilities
+        _require(head.loss, "the loss", find.loss_findings(head.loss, width, 0, probabilities))
 
 
 def _layer_findings(part: Part, needs_dx: bool) -> Iterator[Finding]:
-    yield from find.checked_layer(part.layer, part.input_shape, 0).findings(True, needs_dx)
+    checked = find.checked_layer(part.layer, part.input_shape, 0)
+    yield from checked.findings(True, needs_dx)
+    yield from checked.large_findings(needs_dx)
 
 
 def _require(plugin: Layer | Loss, place: str, findings: Iterator[Finding]) -> None:
@@ -43,10 +47,15 @@ def _require(plugin: Layer | Loss, place: str, findings: Iterator[Finding]) -> N
     # An error on random inputs proves nothing. If real ones cause it too, training reports it.
     with suppress(PluginError, InputError), single_threaded_blas(), np.errstate(all="ignore"):
         found += findings
-    name = plugin.type_name()
-    if (check := Check.of(name, found)).status == "fail":
-        raise PluginError(
-            f"{defined_at(type(plugin))}: {name}, as {place}, fails its gradient check.\n"
-            f"{check.detail}\nMend it or, if its gradient is meant to be inexact, as in a "
-            "straight-through estimator, add `approximate_gradient = True` to the class."
-        )
+    check = Check.of(plugin.type_name(), found)
+    subject = f"{defined_at(type(plugin))}: {check.name}, as {place},"
+    if check.status == "inconclusive":
+        notices.warning(f"{subject} could not have its gradient checked. {check.detail}")
+    if check.status == "fail":
+        message = f"{subject} fails its gradient check.\n{check.detail}"
+        if check.max_error:
+            message += (
+                "\nMend it or, if its gradient is meant to be inexact, as in a straight-through "
+                "estimator, add `approximate_gradient = True` to the class."
+            )
+        raise PluginError(message)

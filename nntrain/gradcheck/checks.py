@@ -68,8 +68,9 @@ def check_stack(
         findings = _on_shape(part.layer, shape_there, seed, engine)
         planned.append((f"{spell_key(key)} {kind}", kind, findings))
     loss = head.loss.type_name()
-    planned.append((loss, loss, _on_loss(head.loss, root.plan.shape[-1], seed, engine)))
-    whole = find.network_findings(head.trained, head.loss, shape, seed, engine)
+    findings = _on_loss(head.loss, root.plan.shape[-1], seed, engine, head.loss_gets_probabilities)
+    planned.append((loss, loss, findings))
+    whole = find.network_findings(head.trained(engine), head.loss, shape, seed, engine)
     return _run_chosen([*planned, ("whole network", "", whole)], only)
 
 
@@ -96,8 +97,11 @@ def _run_chosen(planned: list[_Planned], only: str | None) -> Iterator[Check]:
 
 
 def _on_shape(layer: Layer, shape: Shape, seed: int, engine: Engine) -> Iterator[Finding]:
-    yield from find.layer_findings(find.checked_layer(layer, shape, seed))
-    if usable_engine(engine) == "fast":
+    yield from (findings := list(find.layer_findings(find.checked_layer(layer, shape, seed))))
+    if _any_fails(findings):
+        if layer.approximate_gradient:
+            yield Finding("fail", "It has approximate_gradient set, so training accepts it.")
+    elif usable_engine(engine) == "fast":
         yield from find.twin_findings(layer, shape, seed)
 
 
@@ -124,15 +128,14 @@ def _on_examples(
             tried += 1
             findings = list(_catching(_on_shape(layer, shape, seed, engine)))
             yield from findings
-            if any(finding.status == "fail" for finding in findings):
+            if _any_fails(findings):
                 hint = " If it is not meant for them, raise ValueError in its plan."
                 yield Finding("fail", f"This is on {samples}.{hint if tried > 1 else ''}")
                 return
     if not tried:
         yield from refusals[:1]
-        yield Finding(
-            "inconclusive", "Give it an examples() method, or check a config that uses it."
-        )
+        hint = "For other options or shapes, give it an examples() method, or check a config."
+        yield Finding("inconclusive", hint)
 
 
 def _on_loss_examples(kind: type[Loss], seed: int, engine: Engine) -> Iterator[Finding]:
@@ -140,10 +143,19 @@ def _on_loss_examples(kind: type[Loss], seed: int, engine: Engine) -> Iterator[F
         yield from _on_loss(kind.model_validate(options), _WIDTH, seed, engine)
 
 
-def _on_loss(loss: Loss, width: int, seed: int, engine: Engine) -> Iterator[Finding]:
-    yield from find.loss_findings(loss, width, seed)
-    if usable_engine(engine) == "fast":
+def _on_loss(
+    loss: Loss, width: int, seed: int, engine: Engine, probabilities: bool = False
+) -> Iterator[Finding]:
+    yield from (findings := list(find.loss_findings(loss, width, seed, probabilities)))
+    if _any_fails(findings):
+        if not _any_fails(find.loss_findings(loss, width, seed, probabilities=True)):
+            yield Finding("fail", "It is right for outputs between 0 and 1, as after a softmax.")
+    elif usable_engine(engine) == "fast":
         yield from find.loss_twin_findings(loss, seed)
+
+
+def _any_fails(findings: Iterable[Finding]) -> bool:
+    return any(finding.status == "fail" for finding in findings)
 
 
 def _catching(findings: Iterable[Finding]) -> Iterator[Finding]:

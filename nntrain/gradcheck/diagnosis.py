@@ -54,6 +54,8 @@ def judge(
         f"{_element(spelled, index, values)} is {claimed.flat[index]:.6g}, but finite "
         f"differences give {slope:.6g}."
     )
+    if name in ("dx", "dy"):
+        example += f" There, {name[1]} is {values.flat[index]:.3g}."
     pattern = _pattern(claimed, slopes, rows, repairs)
     return Finding("fail", f"{spelled} {pattern} {example}" if pattern else example, name, worst)
 

@@ -1,22 +1,25 @@
 """The tests that are run on one layer, one loss, or a whole network."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from nntrain.core.types import Array, Engine, Shape
+from nntrain.engine.formulas import UntraceableError
+from nntrain.engine.losses import loss_twin
 from nntrain.engine.twins import Pattern
+from nntrain.gradcheck import agreement
 from nntrain.gradcheck.diagnosis import Gradient, judge, writing_fault
-from nntrain.gradcheck.passes import MOST_ELEMENTS, CheckedNetwork, distinct_rows
+from nntrain.gradcheck.passes import LARGE_SCALE, MOST_ELEMENTS, CheckedNetwork, distinct_rows
 from nntrain.gradcheck.probing import Prober
 from nntrain.gradcheck.verdicts import Finding
 from nntrain.layers import Layer
 from nntrain.layers.base import Part
 from nntrain.losses import Loss, mean_loss
-from nntrain.network import Network, agreement
-from nntrain.network.objective import loss_twin
+from nntrain.network import Network
 from nntrain.network.samples import loss_samples
-from nntrain.network.substitution import with_twins
+from nntrain.network.substitution import twin_for
 
 
 def checked_layer(layer: Layer, shape: Shape, seed: int) -> CheckedNetwork:
@@ -34,16 +37,27 @@ def checked_layer(layer: Layer, shape: Shape, seed: int) -> CheckedNetwork:
 
 
 def layer_findings(checked: CheckedNetwork) -> Iterator[Finding]:
-    """In training, in inference and on tied inputs. A fault in one makes the rest pointless."""
-    for test in (checked.findings(True), checked.findings(False), checked.tie_findings()):
+    """A fault in one of these tests makes the later ones pointless."""
+    tests = (
+        (checked.findings(training=True), ""),
+        (checked.large_findings(), "It is right for inputs near zero, but not for larger ones."),
+        (checked.findings(training=False), "It is right in training, but not in inference."),
+        (checked.tie_findings(), ""),
+    )
+    for test, note in tests:
         yield from (findings := list(test))
+        if any(finding.status == "fail" for finding in findings):
+            yield Finding("fail", note)
         if any(finding.status != "pass" for finding in findings):
             return
 
 
 def twin_findings(layer: Layer, shape: Shape, seed: int) -> Iterator[Finding]:
-    if with_twins(Part.of("", layer, shape)).twin is not None:
-        yield _compared(agreement.layer_differences([layer], shape, seed=seed))
+    """Large inputs are tried too, as a change may affect only those."""
+    if twin_for([Part.of("", layer, shape)]) is not None:
+        with suppress(UntraceableError):  # Then the layer always runs as it is written.
+            for scale in (1, LARGE_SCALE):
+                yield _compared(agreement.layer_differences([layer], shape, seed=seed, scale=scale))
 
 
 def fusion_findings(pattern: Pattern, seed: int) -> Iterator[Finding]:
@@ -55,7 +69,8 @@ def fusion_findings(pattern: Pattern, seed: int) -> Iterator[Finding]:
     yield _compared(differences)
 
 
-def loss_findings(loss: Loss, width: int, seed: int) -> Iterator[Finding]:
+def loss_findings(loss: Loss, width: int, seed: int, probabilities: bool) -> Iterator[Finding]:
+    """With `probabilities`, the outputs that it is given lie between 0 and 1."""
     rng = np.random.default_rng(seed)
     rows = distinct_rows(width)
     y, target, weights = loss_samples(loss, rows, width, rng)
@@ -68,8 +83,8 @@ def loss_findings(loss: Loss, width: int, seed: int) -> Iterator[Finding]:
         loss.measure(y, target, losses, dy)
         return losses, dy
 
-    if not np.isfinite(mean()):
-        y = np.abs(y) / 4  # It may take only probabilities.
+    if probabilities or not np.isfinite(mean()):
+        y = np.abs(y) / 4
     if fault := writing_fault("losses", lambda old_value: written(old_value)[0]):
         yield Finding("fail", fault)
         return
@@ -79,8 +94,9 @@ def loss_findings(loss: Loss, width: int, seed: int) -> Iterator[Finding]:
 
 
 def loss_twin_findings(loss: Loss, seed: int) -> Iterator[Finding]:
-    if (twin := loss_twin(loss)[0]) is not None:
-        yield _compared(agreement.loss_differences(twin, seed=seed))
+    with suppress(UntraceableError):
+        if (twin := loss_twin(loss)) is not None:
+            yield _compared(agreement.loss_differences(twin, seed=seed))
 
 
 def network_findings(
@@ -91,10 +107,10 @@ def network_findings(
     rows = distinct_rows(*network.output_shape)
     _, target, weights = loss_samples(loss, rows, network.output_shape[0], network.rng)
 
-    def objective(y: Array, dy: Array) -> Array:
+    def mean(y: Array, dy: Array) -> Array:
         return np.array(mean_loss(loss, y, target, weights, dy))
 
-    yield from CheckedNetwork(network, objective, rows).findings(training=True, needs_dx=False)
+    yield from CheckedNetwork(network, mean, rows).findings(training=True, needs_dx=False)
 
 
 def _compared(differences: agreement.Differences) -> Finding:
@@ -103,6 +119,6 @@ def _compared(differences: agreement.Differences) -> Finding:
     name = max(differences, key=lambda name: differences[name])
     return Finding(
         "fail",
-        f"Its fast twin no longer agrees with it: {name} differs by {differences[name]:.1e}. Make "
-        "the same change in nntrain/engine, or copy the class to a plugin, which has no twin.",
+        f"Its fast twin no longer agrees with it: {name} differs by {differences[name]:.1e}. If "
+        "you have edited it, it runs as it is written, until you change its twin too.",
     )

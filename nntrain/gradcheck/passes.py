@@ -13,12 +13,16 @@ from nntrain.gradcheck.verdicts import Finding
 from nntrain.network import Network
 from nntrain.network.samples import random_inputs, shake_parameters
 
-Objective = Callable[[Array, Array], Array]
+Scorer = Callable[[Array, Array], Array]
 """Given y, it writes dy and returns the terms whose sum dy is the gradient of."""
 
 MOST_ELEMENTS = 96
 """A tensor up to this size is probed one element at a time, if forward is quick."""
 _QUICK_VALUES = 20_000
+
+LARGE_SCALE = 8
+_LARGE_TOLERANCE = 0.01
+"""Far from zero, forward is often clipped against overflow, which backward may rightly ignore."""
 
 
 def distinct_rows(*sizes: int) -> int:
@@ -29,8 +33,8 @@ def distinct_rows(*sizes: int) -> int:
 class CheckedNetwork:
     """A float64 network whose forward pass can be repeated exactly."""
 
-    def __init__(self, network: Network, objective: Objective, rows: int) -> None:
-        self.network, self.objective, self.rng = network, objective, network.rng
+    def __init__(self, network: Network, scorer: Scorer, rows: int) -> None:
+        self.network, self.scorer, self.rng = network, scorer, network.rng
         self.shape = (rows, *network.input_shape)
         self.takes_indices = bool(network.layers[0].index_limit())
         shake_parameters(network.arena, self.rng)
@@ -39,7 +43,7 @@ class CheckedNetwork:
         self.saved = self.state.copy()
         values = sum(math.prod(part.input_shape) for _, part, _ in network.plan.walk())
         self.most_elements = MOST_ELEMENTS if rows * values <= _QUICK_VALUES else 0
-        self.positive = False
+        self.positive, self.scale = False, 1
         self.batch.x[...] = self._inputs()
         self.positive = not np.isfinite(self._terms()).all()  # As for a log or a root.
 
@@ -63,6 +67,14 @@ class CheckedNetwork:
             gradient = Gradient(name, spelled, values, claimed, partial(self._result, result))
             repairs = self._with_weights_transposed(result)
             yield judge(gradient, prober, len(batch.x), self.most_elements, repairs)
+
+    def large_findings(self, needs_dx: bool = True) -> Iterator[Finding]:
+        """Faults that show only on larger inputs, such as a forgotten upper limit."""
+        usual = self.scale, self.most_elements
+        self.scale, self.most_elements = LARGE_SCALE, 0
+        findings = list(self.findings(True, needs_dx))
+        self.scale, self.most_elements = usual
+        yield from (finding for finding in findings if (finding.error or 0) > _LARGE_TOLERANCE)
 
     def tie_findings(self) -> Iterator[Finding]:
         """Move equal inputs together. They stay tied, so even a maximum has a slope."""
@@ -112,14 +124,20 @@ class CheckedNetwork:
             if fault := writing_fault("y", self._output):
                 return Finding("fail", fault)
             return Finding("inconclusive", "y is not finite for random inputs, or positive ones.")
-        last = batch.own.parts[-1].y if self.network.engine == "numpy" else batch.y
+        if _is_float32(batch.y):
+            detail = "It computes in float32, which is too coarse to check. Name no dtype."
+            return Finding("inconclusive", detail)
+        last = batch.outputs()[-1]
         before |= {"y": last.copy(), "dy": batch.dy.copy()}
         batch.backward()
         after = {"x": batch.x, "y": last, "dy": batch.dy} | self.network.params
         for name, values in before.items():
-            if not np.array_equal(values, after[name]):
+            if np.array_equal(values, after[name]):
+                continue
+            if name in self.network.params:
                 name = name.removeprefix("0.")
-                return Finding("fail", f"It changes {name}, which is still needed. Use a copy.")
+                return Finding("fail", f"It changes own.{name}. Leave that to the optimizer.")
+            return Finding("fail", f"It changes {name}, which is still needed. Use a copy.")
         return None
 
     def _with_weights_transposed(self, result: Array) -> Iterator[Repair]:
@@ -135,7 +153,7 @@ class CheckedNetwork:
                 yield f"would be right if backward used the transpose of {name}.", repaired
 
     def _inputs(self) -> Array:
-        values = random_inputs(self.network.layers[0], self.shape, self.rng)
+        values = random_inputs(self.network.layers[0], self.shape, self.rng, self.scale)
         return np.abs(values) / 2 if self.positive else values
 
     def _terms(self) -> Array:
@@ -143,7 +161,7 @@ class CheckedNetwork:
         self.state[...], self.rng.bit_generator.state = self.saved, self.draws
         self.batch.forward()
         self.rng.bit_generator.state = later
-        return self.objective(self.batch.y, self.batch.dy)
+        return self.scorer(self.batch.y, self.batch.dy)
 
     def _output(self, old_value: float) -> Array:
         """Run forward, after filling all the arrays for results with `old_value`."""
@@ -158,6 +176,11 @@ class CheckedNetwork:
         self._output(old_value)
         self.batch.backward()
         return array.copy()
+
+
+def _is_float32(y: Array) -> bool:
+    """Whether the values were rounded to float32. Round numbers, such as a step's, do not count."""
+    return bool(np.all(y == y.astype(np.float32)) and np.any(y != y.astype(np.float16)))
 
 
 def _transpose(square: Array) -> None:

@@ -68,6 +68,13 @@ class Layer(Choice):
         """If the inputs are indices, which have no gradient, return how many there are."""
         return None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # One layer object may serve several places in a stack, and several threads.
+        raise AttributeError(
+            f"a layer cannot set self.{name}. Keep what backward needs in own.{name}, and declare "
+            "an option as a field of the class, such as `slope: float = 0.1`"
+        )
+
 
 Stack = tuple[Annotated[Layer, Layer.field()], ...]
 """A list of layers, in order."""
@@ -94,9 +101,9 @@ class Plan:
     state: Mapping[str, Param] = field(default_factory=dict)
     """Arrays that are saved but not trained. Only the layer itself changes them."""
     scratch: Mapping[str, Shape] = field(default_factory=dict)
-    """Space for each sample. What forward leaves there, backward can read."""
+    """Working arrays with a row for each sample. Backward can read what forward wrote there."""
     workspace: Mapping[str, Shape] = field(default_factory=dict)
-    """Like scratch, but with no axis for the samples."""
+    """Working arrays with no axis for the samples."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """Any other values that follow from the shape."""
     parts: tuple["Part", ...] = ()
@@ -109,6 +116,10 @@ class Plan:
         for name, param in {**self.params, **self.state}.items():
             if not isinstance(param, Param):
                 raise TypeError(f"{name} must be a Param, such as Param((8,), 0.0)")
+        saved = {name: param.shape for name, param in {**self.params, **self.state}.items()}
+        for name, shape in {**saved, **self.scratch, **self.workspace}.items():
+            if not isinstance(shape, tuple | list):
+                raise TypeError(f"{name} needs a shape, such as (8,), not {shape}")
 
 
 @dataclass(frozen=True)

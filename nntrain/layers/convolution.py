@@ -19,11 +19,12 @@ _DILATION_HELP = "The step between the values of one window."
 
 
 class Conv2d(Layer):
-    """y[i, j] = b + the sum of x[i s + p d, j s + q d] W[p, q] over the window's places (p, q);
-    from (height, width, channels) to (height', width', filters).
+    """y[i, j] = b + the sum over (p, q) of x[i stride + p dilation, j stride + q dilation] W[p, q];
+    from (height, width, channels) to (new height, new width, filters).
 
-    Here s is the stride, d is the dilation, and x has zeros around it as `padding` says. Each
-    x[i, j] is a pixel's channels, and each W[p, q] is a matrix of (channels / groups, filters).
+    (p, q) is a place in the window. Each x[i, j] is a pixel's channels, and each W[p, q] is a
+    matrix of (channels / groups, filters). With `padding: same`, x has just enough zeros around it
+    to give ceil(height / stride) rows, half above and the rest below; and likewise for columns.
     """
 
     axes: ClassVar[int] = 2
@@ -37,35 +38,6 @@ class Conv2d(Layer):
         1, "Sets of channels that are convolved apart. One for each channel is depthwise.", gt=0
     )
     init: InitName = option("he_uniform", INIT_HELP)
-
-    def forward(self, x: Array, y: Array, own: Own) -> None:
-        padded = own.window.pad(x)
-        y[...] = own.bias
-        for p, q in np.ndindex(own.weight.shape[:2]):
-            pixels = _at(p, q, padded, own.window)
-            for c, f in self._groups(own):
-                y[..., f] += pixels[..., c] @ own.weight[p, q, :, f]
-
-    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        """Each place (p, q) is a dense layer that all pixels share. So dW[p, q] = x' dy, summed
-        over samples and pixels, and dy W[p, q]' is added to the dx of the pixels that were read.
-        """
-        padded = own.window.pad(x)
-        dpadded = np.zeros_like(padded)
-        each_pixel = (0, 1, 2)
-        own.grad.bias[...] = dy.sum(each_pixel)
-        for p, q in np.ndindex(own.weight.shape[:2]):
-            pixels, dpixels = _at(p, q, padded, own.window), _at(p, q, dpadded, own.window)
-            for c, f in self._groups(own):
-                dw = np.tensordot(pixels[..., c], dy[..., f], axes=(each_pixel, each_pixel))
-                own.grad.weight[p, q, :, f] = dw
-                dpixels[..., c] += dy[..., f] @ own.weight[p, q, :, f].T
-        dx[...] = own.window.unpad(dpadded).reshape(dx.shape)
-
-    def _groups(self, own: Own) -> list[tuple[slice, slice]]:
-        """Each group's channels and its filters. With one group, those are all of them."""
-        c, f = own.window.channels // self.groups, self.filters // self.groups
-        return [(slice(g * c, (g + 1) * c), slice(g * f, (g + 1) * f)) for g in range(self.groups)]
 
     def plan(self, shape: Shape) -> Plan:
         window = Window.over(
@@ -83,6 +55,35 @@ class Conv2d(Layer):
             params={"weight": weight, "bias": Param((self.filters,))},
             facts={"window": window},
         )
+
+    def forward(self, x: Array, y: Array, own: Own) -> None:
+        padded = own.window.pad(x)
+        y[...] = own.bias
+        for p, q in np.ndindex(own.weight.shape[:2]):
+            pixels = _at(p, q, padded, own.window)
+            for c, f in self._groups(own):
+                y[..., f] += pixels[..., c] @ own.weight[p, q, :, f]
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
+        """Each place (p, q) is a dense layer that all pixels share. So dW[p, q] = x^T dy, summed
+        over samples and pixels, and dy W[p, q]^T is added to the dx of the pixels that were read.
+        """
+        padded = own.window.pad(x)
+        dpadded = np.zeros_like(padded)
+        each_pixel = (0, 1, 2)
+        own.grad.bias[...] = dy.sum(each_pixel)
+        for p, q in np.ndindex(own.weight.shape[:2]):
+            pixels, dpixels = _at(p, q, padded, own.window), _at(p, q, dpadded, own.window)
+            for c, f in self._groups(own):
+                dw = np.tensordot(pixels[..., c], dy[..., f], axes=(each_pixel, each_pixel))
+                own.grad.weight[p, q, :, f] = dw
+                dpixels[..., c] += dy[..., f] @ own.weight[p, q, :, f].T
+        dx[...] = own.window.unpad(dpadded).reshape(dx.shape)  # x may have no channel axis.
+
+    def _groups(self, own: Own) -> list[tuple[slice, slice]]:
+        """Each group's channels and its filters. With one group, those are all of them."""
+        c, f = own.window.channels // self.groups, self.filters // self.groups
+        return [(slice(g * c, (g + 1) * c), slice(g * f, (g + 1) * f)) for g in range(self.groups)]
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         rows, columns, _ = own.window
@@ -103,15 +104,15 @@ class Conv2d(Layer):
 
 
 def _at(p: int, q: int, images: Array, window: Window) -> Array:
-    """A view whose pixel [i, j] is the images' [i s + p d, j s + q d], for each output pixel."""
+    """A view whose pixel [i, j] is the images' [i stride + p dilation, j stride + q dilation]."""
     rows, columns = window.rows, window.columns
     view = images[:, p * rows.dilation :: rows.stride, q * columns.dilation :: columns.stride]
     return view[:, : rows.outputs, : columns.outputs]
 
 
 class Conv1d(Conv2d):
-    """y[i] = b + the sum of x[i s + p d] W[p] over the window's places p; from (length, channels)
-    to (length', filters).
+    """y[i] = b + the sum over p of x[i stride + p dilation] W[p]; from (length, channels) to
+    (new length, filters).
 
     It is conv2d on an image of one row.
     """

@@ -30,7 +30,7 @@ class Dense(Layer):
         y[...] = x @ own.weight + own.bias
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        """dW = x' dy, db = the sum of dy over the samples, and dx = dy W'. (' transposes.)"""
+        """dW = x^T dy, db = the sum of dy over the samples, and dx = dy W^T."""
         own.grad.weight[...] = x.T @ dy
         own.grad.bias[...] = dy.sum(axis=0)
         dx[...] = dy @ own.weight.T
@@ -59,7 +59,7 @@ class ScaledDense(Dense):
         y[...] = (x * self.gain(own)) @ own.weight + own.bias
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        """With du = dy W', the gradient at u = x g: dW = u' dy, ds = speed sum(du x), dx = du g."""
+        """With u = x g and du = dy W^T: dW = u^T dy, ds = speed sum(du x), and dx = du g."""
         du = dy @ own.weight.T
         own.grad.weight[...] = (x * self.gain(own)).T @ dy
         own.grad.bias[...] = dy.sum(axis=0)

@@ -13,7 +13,8 @@ class BatchNorm(Layer):
     """y = scale (x - mean) / sqrt(variance + eps) + shift, for each channel (the last axis).
 
     In training, mean and variance are the batch's. In inference, and for a batch with only one
-    value in each channel, they are running averages of the training batches' statistics.
+    value in each channel, they are running averages of the training batches' statistics. The
+    running variance divides by n - 1, to be unbiased; the batch's own divides by n.
     """
 
     momentum: float = option(0.1, "The newest batch's share of the running averages.", gt=0, le=1)
@@ -62,10 +63,6 @@ class BatchNorm(Layer):
 
     def uses_batch(self, x: Array, own: Own) -> bool:
         return own.training and x.size > x.shape[-1]
-
-    def restart_averages(self, own: Own) -> None:
-        """Let the next training batch replace the running averages."""
-        own.seen[...] = 0
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         gain = own.scale / np.sqrt(own.variance + self.eps)

@@ -116,7 +116,7 @@ class GlobalAvgPool(Layer):
 
 
 def _windows(x: Array, window: Window, padding: float = 0) -> Array:
-    """Each window's values along a new last axis: (samples, height', width', channels, values)."""
+    """Each window's values along a new last axis: (samples, rows, columns, channels, values)."""
     return np.stack(_views(window.pad(x, padding), window), axis=-1)
 
 

@@ -30,7 +30,7 @@ class Sequence(Layer):
         y[...] = x
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
-        """The chain rule: from the last layer to the first, each one's dx is the next one's dy."""
+        """The chain rule: each layer's dx is the dy of the layer before it."""
         inputs = [x, *(part.y for part in own.parts[:-1])]
         for part, given in zip(reversed(own.parts), reversed(inputs), strict=True):
             dy = part.backward(given, dy)

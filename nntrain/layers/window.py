@@ -51,10 +51,10 @@ class Window(NamedTuple):
             )
         found = [Axis(1, 1, 1, 1, 0, 1)]
         for axis, length in enumerate(shape[:axes]):
-            taps, step, gap = (
+            taps, step, spacing = (
                 n if isinstance(n, int) else n[axis] for n in (size, stride, dilation)
             )
-            span = (taps - 1) * gap + 1
+            span = (taps - 1) * spacing + 1
             outputs = -(-length // step) if padding == "same" else (length - span) // step + 1
             if outputs < 1:
                 raise ValueError(
@@ -62,7 +62,7 @@ class Window(NamedTuple):
                     "Use padding: same, a smaller window, or less pooling before it."
                 )
             before = max((outputs - 1) * step + span - length, 0) // 2
-            found.append(Axis(length, taps, step, gap, before, outputs))
+            found.append(Axis(length, taps, step, spacing, before, outputs))
         return Window(found[-2], found[-1], shape[axes] if len(shape) > axes else 1)
 
     @property

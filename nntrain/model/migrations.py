@@ -4,12 +4,15 @@ from typing import Any
 
 
 def _from_format_1(description: dict[str, Any]) -> None:
-    """Format 1 marked a regression by its lack of classes, and never undid a stack's own link."""
+    """Format 1 marked a regression by its lack of classes, and knew only built-in links."""
     target = description["data"]["target"]
     if target["classes"] is None:
         target = {"kind": "regression", "name": target["name"], "width": target["width"]}
     description["data"]["target"] = {"kind": "classification", **target}
-    description["link"] = None
+    description["decision"]["smoothing"] = description["decision"].pop("doubt")
+    last = description["stack"][-1]["type"]
+    is_link = last in ("softmax", "log_softmax", "sigmoid") and last not in description["plugins"]
+    description["link"] = last if is_link else None
 
 
 MIGRATIONS = {1: _from_format_1}

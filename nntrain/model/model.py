@@ -35,7 +35,7 @@ class Member:
 
     def encode(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
         """Make the network's inputs, with the engine that the network uses."""
-        fill = self.encoder.fill if self.network.engine == "fast" else self.encoder.fill_plainly
+        fill = self.encoder.fill_fast if self.network.engine == "fast" else self.encoder.fill
         fill(x, rows, out, fitted_rows)
 
     def outputs(self, x: Array, rows: Array) -> Array:
@@ -130,7 +130,7 @@ class Model:
     def scores(self, member: Member, outputs: Array) -> Array:
         # Column-major, because NumPy is slow along rows as short as a model's outputs.
         outputs = outputs.astype(np.float64, order="F")
-        scores: Array = self.task.link(self.head, outputs) * member.scale + member.offset
+        scores: Array = self.task.scores(self.head, outputs) * member.scale + member.offset
         return scores
 
     def finish(self, scores: Array) -> Array:

@@ -83,13 +83,13 @@ def load(
             weights = under("weights", own)
             if not encoder.fits(saved.data.shape):
                 raise ValueError("its encoder does not fit its columns")
-            planned = plan_stack(head.trained, encoder.shape).parameter_count()
+            planned = plan_stack(head.stack, encoder.shape).parameter_count()
             if planned > sum(weight.size for weight in weights.values()):
                 raise InputError(
                     f"{shown(path)}: its stack needs more weights than it holds. Copy it again, "
                     "and use the plugins that it was trained with."
                 )
-            network = Network(head.trained, encoder.shape, threads=threads, engine=engine)
+            network = Network(head.trained(engine), encoder.shape, threads=threads, engine=engine)
             network.arena.fill(network.arena.values, weights)
             members.append(Member(fold, encoder, network, own["scale"], own["offset"]))
         if not members:

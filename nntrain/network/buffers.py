@@ -20,7 +20,7 @@ from nntrain.network.passes import CheckedPasses, WrittenPasses
 from nntrain.network.substitution import Node
 
 _BATCHES_KEPT = 16
-_LINE, _PAGE, _LARGEST_GAP = CACHE_LINE // 4, 1024, 1 << 19  # In float32 values.
+_LINE, _PAGE, _MOST_UNUSED = CACHE_LINE // 4, 1024, 1 << 19  # In float32 values.
 
 
 @dataclass
@@ -40,6 +40,11 @@ class Batch:
         backward = partial(self.passes.backward, self.x, self.y, self.dy, self.dx, self.own)
         self.forward = Repeated(forward) if taped else forward
         self.backward = Repeated(backward) if taped else backward
+
+    def outputs(self) -> list[Array]:
+        """Where each layer of the stack wrote its output. In a twin, the last writes to y."""
+        outputs = [part.y for part in self.own.parts]
+        return [*outputs[:-1], self.y] if isinstance(self.passes, CheckedPasses) else outputs
 
     def sublayers(self) -> Iterator[Sublayer]:
         """Every layer that runs, at any depth."""
@@ -92,6 +97,8 @@ class Buffers:
         team = Team(self.threads_for(rows), rows * node.work) if self.fast else NumPyTeam()
         own = TeamOwn(training, needs_dx, node.output_shape, self.rng, SimpleNamespace(), [], team)
         self._attach_arrays(own, name, node, rows)
+        if not node.first.layer.is_built_in():
+            needs_dx = True  # A user's block may need its layers' dx for parameters of its own.
         for child, dx_key in zip(node.children, _dx_keys(name, node), strict=True):
             inner = child.name_in(name)
             y = self._view(f"{inner} y", (rows, *child.output_shape))
@@ -157,8 +164,8 @@ def _space_shapes(node: Node, rows: int, threads: int) -> dict[str, Shape]:
 
 
 def _spaced(shape: Shape) -> int:
-    """The size of a thread's space, with an unused gap after it. A core reads ahead, and without
-    the gap it would keep taking cache lines that the next thread is writing.
+    """The size of a thread's space, with unused space after it. A core reads ahead, and without
+    that it would keep taking cache lines that the next thread is writing.
     """
     size = math.ceil(math.prod(shape) / _LINE) * _LINE
-    return size + min(2 * size, _LARGEST_GAP) + _PAGE + _LINE
+    return size + min(2 * size, _MOST_UNUSED) + _PAGE + _LINE

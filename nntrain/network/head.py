@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from nntrain.core.types import Shape
+from nntrain.core.types import Engine, Shape
+from nntrain.engine.edits import is_edited
+from nntrain.layers import Sigmoid
 from nntrain.layers.base import Stack
 from nntrain.layers.inverses import Log, Logit
 from nntrain.losses import ClassLoss, Loss
@@ -24,13 +26,18 @@ class Head:
         return isinstance(self.loss, ClassLoss) or self.loss.takes == "classes"
 
     @property
-    def trained(self) -> Stack:
-        """The layers that run. A loss that takes logits applies the link itself, so a built-in one
-        is left out. Any other link does run, and is then undone.
+    def loss_gets_probabilities(self) -> bool:
+        return self.link in ("softmax", "sigmoid") and not self.loss_takes_logits
+
+    def trained(self, engine: Engine) -> Stack:
+        """The layers that run. A loss that takes logits applies the link itself, so the stack's
+        link is either left out, or run and then undone.
         """
         if not self.loss_takes_logits:
             return self.stack
-        if type(self.stack[-1]) in BUILT_IN_LINKS:
+        last = type(self.stack[-1])
+        # A float32 sigmoid rounds to 1 from a logit of 17, which could not be undone.
+        if last in BUILT_IN_LINKS and (engine == "fast" or last is Sigmoid) and not is_edited(last):
             return self.stack[:-1]
         if self.link == "softmax":
             return (*self.stack, Log())

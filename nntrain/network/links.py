@@ -48,7 +48,7 @@ def link_of(layer: Layer, shape: Shape) -> Link | None:
     y = y[np.isfinite(y).reshape(len(y), -1).all(axis=1)]
     if y.ndim < 2 or not len(y) or y.min() < 0 or y.max() > 1 + 1e-6:
         return None
-    if y.shape[-1] > 1 and np.allclose(y.sum(axis=-1), 1, atol=1e-2):
+    if y.shape[-1] > 1 and np.allclose(y.sum(axis=-1), 1, atol=0.05):
         return "softmax"
     if any(np.allclose(small.sum(axis), 1) for axis in (0, None)) and not np.allclose(
         fewer, small[:3]

@@ -18,10 +18,9 @@ from nntrain.engine.team import PRODUCTS_WORTH_WAKING, Team
 from nntrain.engine.threads import single_threaded_blas
 from nntrain.layers import Layer
 from nntrain.network import planning
-from nntrain.network.agreement import twin_is_trusted
 from nntrain.network.arena import Arena
 from nntrain.network.buffers import Batch, Buffers
-from nntrain.network.substitution import as_written, with_twins
+from nntrain.network.substitution import EDITED, note_edit, substitute
 
 _BLOCKS, _FEWEST_ROWS = 8, 32
 
@@ -59,17 +58,21 @@ class Network:
             raise InputError(f"dtype must be float32 or float64, but is {self.dtype}.")
         self.plan = plan = planning.plan_stack(self.layers, self.input_shape)
         self.output_shape = plan.plan.shape
-        planning.require_memory(planning.memory_needed(plan, 1, 2, self.dtype.itemsize), plan, 1)
-        self.rng = np.random.default_rng(seed)
         self.engine = usable_engine(engine)
-        self.root = with_twins(plan, twin_is_trusted) if self.engine == "fast" else as_written(plan)
+        needed = planning.memory_needed(plan, self.engine, 1, 2, self.dtype.itemsize)
+        planning.require_memory(needed, plan, 1)
+        self.rng = np.random.default_rng(seed)
+        self.root = substitute(plan, self.engine)
+        for _, node in self.root.walk():
+            if node.why_slow == EDITED:
+                note_edit(node.first.layer.type_name())
         self.arena = Arena(plan, self.dtype)
         self.arena.initialize(self.rng)
         self.copy = copy
         self.cores = threads or available_cores()
         self.buffers = self._buffers(self.cores, capacity=0)
         self._scoring: dict[int, Buffers] = {}
-        self._scoring_rows = planning.scoring_rows(plan)
+        self._scoring_rows = planning.scoring_rows(plan, self.engine)
         self._products = sum(node.products for _, node in self.root.walk())
         self._last: Batch | None = None
 
@@ -145,7 +148,7 @@ class Network:
         return out
 
     def batch(self, rows: int, training: bool, needs_dx: bool = False) -> Batch:
-        """The fast path: buffers to fill in place. All batches share the same memory."""
+        """Buffers for this many rows, which the caller fills in place. All batches share memory."""
         if rows > self.buffers.capacity:
             self.buffers = self._buffers(self.cores, rows)
         return self.buffers.batch(rows, training, needs_dx)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from nntrain.core.blame import blaming
 from nntrain.core.types import Array, Shape
 from nntrain.engine.tape import in_python
@@ -35,20 +37,27 @@ class CheckedPasses:
     """An array with the right number of samples and the right dtype."""
 
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
-        self._require(self.twin.input_shape, x=x)
-        self._require(self.twin.output_shape, y=y)
-        self.twin.forward(x, y, own)
+        inputs, outputs = self.twin.input_shape, self.twin.output_shape
+        self.twin.forward(self._read("x", x, inputs), self._written("y", y, outputs), own)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
-        self._require(self.twin.input_shape, x=x, dx=dx)
-        self._require(self.twin.output_shape, y=y, dy=dy)
+        inputs, outputs = self.twin.input_shape, self.twin.output_shape
+        x, y = self._read("x", x, inputs), self._read("y", y, outputs)
+        dy, dx = self._read("dy", dy, outputs), self._written("dx", dx, inputs)
         self.twin.backward(x, y, dy, dx, own)
 
-    def _require(self, sample: Shape, **arrays: Array) -> None:
-        shape, dtype = (len(self.like), *sample), self.like.dtype
-        for name, array in arrays.items():
-            if array.shape != shape or array.dtype != dtype or not array.flags.carray:
-                raise ValueError(
-                    f"{self.twin.layer.type_name()} needs {name} as a contiguous {dtype} array of "
-                    f"shape {shape}, but gets {array.dtype} of shape {array.shape}"
-                )
+    def _read(self, name: str, array: Array, sample: Shape) -> Array:
+        """A user's block may pass on a slice, or another dtype. That is copied."""
+        if array.dtype != self.like.dtype or not array.flags.carray:
+            array = np.array(array, self.like.dtype, order="C")
+        return self._written(name, array, sample)
+
+    def _written(self, name: str, array: Array, sample: Shape) -> Array:
+        shape, layer = (len(self.like), *sample), self.twin.layer
+        if array.shape != shape:
+            raise ValueError(
+                f"{layer.type_name()} needs {name} of shape {shape}, not {array.shape}"
+            )
+        if array.dtype != self.like.dtype or not array.flags.carray:
+            raise ValueError(f"{layer.type_name()} needs {name} as contiguous {self.like.dtype}")
+        return array

@@ -10,10 +10,12 @@ from nntrain.losses import Loss
 from nntrain.network.arena import Arena
 
 
-def random_inputs(layer: Layer, shape: Shape, rng: "np.random.Generator") -> Array:
+def random_inputs(
+    layer: Layer, shape: Shape, rng: "np.random.Generator", scale: float = 1
+) -> Array:
     if limit := layer.index_limit():
         return rng.integers(limit, size=shape).astype(float)
-    return distinct_values(shape, rng)
+    return scale * distinct_values(shape, rng)
 
 
 def distinct_values(shape: Shape, rng: "np.random.Generator") -> Array:

@@ -1,28 +1,25 @@
 """Deciding what runs for each layer: a twin from the engine, or the layer as it is written."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TypeVar
 
+from nntrain.core.notices import notices
 from nntrain.core.options import Choice
-from nntrain.core.types import Shape
+from nntrain.core.types import Engine, Shape
+from nntrain.engine.edits import is_edited
 from nntrain.engine.formulas import UntraceableError
 from nntrain.engine.team import PRODUCTS_PER_VALUE
-from nntrain.engine.twins import TWINS, ActivationTwin, Pattern, SequenceTwin, Space, Twin
+from nntrain.engine.twins import TWINS, ActivationTwin, SequenceTwin, Space, Twin
 from nntrain.layers import Activation, Plan
 from nntrain.layers.base import Part
 
-Trust = Callable[[Pattern], bool]
-"""Says whether the twin of these built-in layers still computes what they do."""
-
 NUMPY_IN_USE = "the NumPy engine is in use"
-NO_TWIN = "it has no twin, so its own code runs"
-PATCHED = "the program has replaced one of its methods"
-OUT_OF_DATE = "its twin no longer agrees with it"
+EDITED = "its built-in code has been changed"
 
-_METHODS = ("forward", "backward", "measure", "value", "derivative")
-_PACKAGE = str(Path(__file__).parent.parent)
+_AnyTwin = TypeVar("_AnyTwin")
 
 
 @dataclass(frozen=True)
@@ -70,54 +67,59 @@ class Node:
         return f"{block}.{self.first.name}".lstrip(".")
 
 
+def substitute(part: Part, engine: Engine) -> Node:
+    return with_twins(part) if engine == "fast" else as_written(part)
+
+
 def as_written(part: Part) -> Node:
     children = tuple(map(as_written, part.plan.parts))
     return Node((part,), children, None, NUMPY_IN_USE)
 
 
-def with_twins(part: Part, trust: Trust = lambda _: True) -> Node:
-    twin, why_slow = _twin_of(part, trust)
+def with_twins(part: Part) -> Node:
+    kind = twin_for([part])
+    twin, why_slow = chosen_twin(part.layer, lambda: kind(part) if kind else None)
     children: list[Node] = []
     inner, position = part.plan.parts, 0
     while position < len(inner):
-        fused = _fused(inner[position:], trust) if isinstance(twin, SequenceTwin) else None
-        children.append(fused or with_twins(inner[position], trust))
+        fused = _fused(inner[position:]) if isinstance(twin, SequenceTwin) else None
+        children.append(fused or with_twins(inner[position]))
         position += len(children[-1].parts)
     return Node((part,), tuple(children), twin, why_slow)
 
 
+def chosen_twin(choice: Choice, make: Callable[[], _AnyTwin | None]) -> tuple[_AnyTwin | None, str]:
+    """The twin that `make` gives for a layer, loss or optimizer, or the reason for having none."""
+    if is_edited(type(choice)):
+        return None, EDITED
+    try:
+        twin = make()
+    except UntraceableError as error:
+        return None, str(error)
+    return twin, "it has no twin, so its own code runs" if twin is None else ""
+
+
+@functools.cache
+def note_edit(name: str) -> None:
+    notices.warning(f"The code of {name} has been changed, so it runs as it is written, in NumPy.")
+
+
 def twin_for(parts: Sequence[Part]) -> type[Twin] | None:
-    """The kind of twin that there is for exactly these layers, whether or not it is trusted."""
+    """The kind of twin that there is for exactly these layers."""
     pattern = tuple(type(part.layer) for part in parts)
     if len(parts) == 1 and _is_plain_activation(parts[0]):
         return ActivationTwin
     return TWINS.get(pattern)
 
 
-def _fused(parts: Sequence[Part], trust: Trust) -> Node | None:
+def _fused(parts: Sequence[Part]) -> Node | None:
     """The fused twin that starts at the first of `parts`, if there is one."""
     for pattern, kind in TWINS.items():
         run = tuple(parts[: len(pattern)])
         matches = len(run) > 1 and tuple(type(part.layer) for part in run) == pattern
-        if matches and not any(map(is_patched, pattern)) and trust(pattern):
+        if matches and not any(map(is_edited, pattern)):
             return Node(run, (), kind(*run))
     return None
-
-
-def _twin_of(part: Part, trust: Trust) -> tuple[Twin | None, str]:
-    """The twin, or the reason why there is none."""
-    layer_class = type(part.layer)
-    if (kind := twin_for([part])) is None:
-        return None, NO_TWIN
-    if is_patched(layer_class):
-        return None, PATCHED
-    try:
-        twin = kind(part)
-    except UntraceableError as error:
-        return None, str(error)
-    if layer_class.is_built_in() and not trust((layer_class,)):
-        return None, OUT_OF_DATE
-    return twin, ""
 
 
 def _is_plain_activation(part: Part) -> bool:
@@ -125,11 +127,3 @@ def _is_plain_activation(part: Part) -> bool:
     kind = type(part.layer)
     inherits = kind.forward is Activation.forward and kind.backward is Activation.backward
     return inherits and part.plan == Plan(part.input_shape)
-
-
-def is_patched(kind: type[Choice]) -> bool:
-    """Whether a program has assigned to a built-in class's method, as one may in a notebook."""
-    built_in = (base for base in kind.__mro__ if issubclass(base, Choice) and base.is_built_in())
-    methods = (vars(base).get(name) for base in built_in for name in _METHODS)
-    codes = (getattr(method, "__code__", None) for method in methods if method is not None)
-    return not all(code and code.co_filename.startswith(_PACKAGE) for code in codes)

@@ -33,7 +33,7 @@ def _layer_rows(block: Part, rows: int, prefix: str = "") -> Iterator[dict[str, 
             "options": shown,
             "output": list(part.plan.shape),
             "parameters": part.parameter_count(),
-            "memory": memory_needed(part, rows, copies=2) - 4 * inputs,
+            "memory": memory_needed(part, "fast", rows, copies=2) - 4 * inputs,
         }
         yield from _layer_rows(part, rows, f"{prefix}{part.name}.")
 

@@ -7,6 +7,7 @@ from nntrain.data.dataset import Dataset
 from nntrain.data.options import DataOptions
 from nntrain.data.splits import most_folds
 from nntrain.data.training_data import TrainingData
+from nntrain.layers import Dense
 from nntrain.model import Model
 from nntrain.recipes.base import Recipe
 from nntrain.recipes.flips import TrainPilot, with_harmless_flips
@@ -41,9 +42,10 @@ def choose_recipe(
 def _continue_from(source: Model, recipe: Recipe) -> None:
     """Use the saved stack, at a learning rate low enough to keep what it has learned."""
     model = [layer.spec(exclude_defaults=True) for layer in source.head.stack]
-    dense = [layer for layer in model if layer["type"] == "dense"]
-    if dense and source.head.trained[-1].type_name() == "dense":
-        del dense[-1]["units"]
+    network = source.members[0].network
+    last = [part for part in network.plan.plan.parts if part.parameter_count()][-1]
+    if type(last.layer) is Dense and last.plan.shape == network.output_shape:
+        del model[int(last.name)]["units"]  # The new data may have other classes.
     recipe["model"] = model
     recipe["optimizer"]["lr"] = 0.002
     recipe["training"]["folds"] = len(source.members)

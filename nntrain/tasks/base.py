@@ -32,8 +32,8 @@ class Decision(Options):
     """The fitted values that turn scores into predictions. The defaults change nothing."""
 
     temperature: float = 1.0
-    doubt: float = 0.0
-    """Smoothing: this share of probability is spread evenly, so that no class is ruled out."""
+    smoothing: float = 0.0
+    """This fraction of probability is spread evenly, so that no class is ruled out."""
     threshold: float | None = None
     """The positive class is predicted from this probability up."""
     preference: tuple[float, ...] | None = None
@@ -72,6 +72,8 @@ class Task(Options):
     """The metric that `error` computes. It compares models, whatever loss they trained with."""
     summary_metrics: ClassVar[tuple[str, ...]]
     """The metrics that are shown when training ends."""
+    monitors: ClassVar[tuple[str, ...]]
+    """The metrics that `training.monitor` may name, besides the loss."""
     curve_metrics: ClassVar[tuple[str, ...]]
     """The metrics that a report plots against the epoch."""
     tables: ClassVar[tuple[str, ...]]
@@ -146,7 +148,7 @@ class Task(Options):
 
     @abstractmethod
     def lookup_error(self, bins: Array, y: Array) -> float:
-        """The error on the second half of the rows, of each bin's best answer in the first half."""
+        """Fit a prediction for each bin on half of the rows, and return its error on the rest."""
 
     # Training
 
@@ -187,11 +189,24 @@ class Task(Options):
     def check_targets(self, head: Head, y: Array) -> None:
         """Refuse a loss or a last layer that does not suit these training targets."""
 
-    @abstractmethod
     def check_settings(
         self, monitor: str, threshold: float | str | None, positive: str | None
     ) -> None:
         """Refuse a `training.monitor`, `training.threshold` or `data.positive` that cannot work."""
+        found = self.describe_width()
+        if monitor != "loss" and not self.suits_monitor(monitor):
+            message = f'does not suit a target of {found}. Use "loss".'
+            raise SettingError(message, ("training", "monitor"))
+        if threshold is not None and not self.takes_threshold:
+            message = f"needs two classes, but the target has {found}. Remove it."
+            raise SettingError(message, ("training", "threshold"))
+
+    def suits_monitor(self, metric: str) -> bool:
+        return metric in self.monitors
+
+    @property
+    def takes_threshold(self) -> bool:
+        return False
 
     @abstractmethod
     def fit_scaling(
@@ -215,7 +230,7 @@ class Task(Options):
 
     # From outputs to predictions
 
-    def link(self, head: Head, outputs: Array) -> Array:
+    def scores(self, head: Head, outputs: Array) -> Array:
         """Turn outputs into scores, before the member's scale and offset are applied."""
         return outputs
 
@@ -292,8 +307,8 @@ class Task(Options):
 
     # ONNX
 
-    def export_link(self, head: Head, outputs: str, output: Shape, onnx: Graph) -> str:
-        """`link` as ONNX operators."""
+    def export_scores(self, head: Head, outputs: str, output: Shape, onnx: Graph) -> str:
+        """`scores` as ONNX operators."""
         return outputs
 
     @abstractmethod

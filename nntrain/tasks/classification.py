@@ -26,7 +26,6 @@ from nntrain.tasks.scaling import standardized
 
 _POSITIVE_NAMES = ("1", "true", "t", "yes", "y", "positive", "pos")
 _TARGET_MEAN_CLASSES = 8
-_MONITORS = ("loss", "accuracy", "balanced_accuracy", "macro_f1", "log_loss")
 _BINARY_MONITORS = ("roc_auc", "average_precision")
 
 
@@ -41,6 +40,7 @@ class Classification(Task):
     main_metric = "accuracy"
     error_metric = "log_loss"
     summary_metrics = ("accuracy", "log_loss", "roc_auc")
+    monitors = ("accuracy", "balanced_accuracy", "macro_f1", "log_loss", *_BINARY_MONITORS)
     curve_metrics = ("accuracy", "macro_f1")
     tables = ("classes", "confusion")
     plots = ("confusion", "roc", "precision_recall", "calibration")
@@ -184,10 +184,11 @@ class Classification(Task):
         if head.link is not None and (head.link == "sigmoid") != binary:
             partner = "cross_entropy" if binary else "binary_cross_entropy"
             raise SettingError(
-                f"{last.type_name()} does not go with {name}. Use loss: {partner}, or remove it.",
+                f"{last.type_name()} does not go with {name}, as its outputs are like those of a "
+                f"{head.link}. Remove it, or use loss: {partner}.",
                 place,
             )
-        if not head.trained:
+        if not head.trained("fast"):
             raise SettingError('has nothing to train before it. Add "dense".', place)
         tops = reversed(plan_stack(head.stack, shape).plan.parts)
         ends = [(top, part) for top in tops for part in from_the_end(top)]
@@ -205,16 +206,12 @@ class Classification(Task):
     def check_targets(self, head: Head, y: Array) -> None:
         self.class_weights(head.loss, y)  # This refuses a weight for a class that does not exist.
 
-    def check_settings(
-        self, monitor: str, threshold: float | str | None, positive: str | None
-    ) -> None:
-        binary, found = self.width == 2, self.describe_width()
-        if not (monitor in _MONITORS or (binary and monitor in _BINARY_MONITORS)):
-            message = f'does not suit a target of {found}. Use "loss".'
-            raise SettingError(message, ("training", "monitor"))
-        if threshold is not None and not binary:
-            message = f"needs two classes, but the target has {found}. Remove it."
-            raise SettingError(message, ("training", "threshold"))
+    def suits_monitor(self, metric: str) -> bool:
+        return super().suits_monitor(metric) and (self.width == 2 or metric not in _BINARY_MONITORS)
+
+    @property
+    def takes_threshold(self) -> bool:
+        return self.width == 2
 
     def fit_scaling(
         self, head: Head, y: Array, saved: tuple[Array, Array] | None
@@ -248,7 +245,7 @@ class Classification(Task):
 
     # From outputs to predictions
 
-    def link(self, head: Head, outputs: Array) -> Array:
+    def scores(self, head: Head, outputs: Array) -> Array:
         """A single output belongs to the second of two classes."""
         single = outputs.shape[1] == 1
         if not head.loss_takes_logits:  # The outputs are probabilities already.
@@ -262,7 +259,7 @@ class Classification(Task):
 
     def estimates(self, scores: Array, decision: Decision) -> Array:
         probabilities = softmax(scores / decision.temperature)
-        if smoothing := decision.doubt:
+        if smoothing := decision.smoothing:
             probabilities += smoothing * (1 / self.width - probabilities)
         return probabilities
 
@@ -297,7 +294,9 @@ class Classification(Task):
     ) -> Decision:
         temperature = fit_temperature(scores, truth, weights / weights.mean())
         # With n rows, there can be no evidence for an error rate far below 1 / n.
-        return decision.model_copy(update={"temperature": temperature, "doubt": 0.1 / len(truth)})
+        return decision.model_copy(
+            update={"temperature": temperature, "smoothing": 0.1 / len(truth)}
+        )
 
     def tune_threshold(
         self, decision: Decision, estimates: Array, truth: Array, metric: str
@@ -361,7 +360,7 @@ class Classification(Task):
 
     # ONNX
 
-    def export_link(self, head: Head, outputs: str, output: Shape, onnx: Graph) -> str:
+    def export_scores(self, head: Head, outputs: str, output: Shape, onnx: Graph) -> str:
         single = output == (1,)
         if not head.loss_takes_logits:
             if single:
@@ -375,7 +374,10 @@ class Classification(Task):
 
     def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:
         probabilities = onnx.Softmax(onnx.Div(scores, np.float64(decision.temperature)))
-        kept, spread = np.float64(1 - decision.doubt), np.float64(decision.doubt / self.width)
+        kept, spread = (
+            np.float64(1 - decision.smoothing),
+            np.float64(decision.smoothing / self.width),
+        )
         return onnx.Add(onnx.Mul(probabilities, kept), spread), (self.width,)
 
     def export_metadata(self, decision: Decision) -> dict[str, str]:

@@ -51,7 +51,7 @@ def number_metrics(truth: Array, predicted: Array) -> Metrics:
 
 def log_loss(truth: Array, probabilities: Array) -> float:
     known = truth < probabilities.shape[1]
-    given = probabilities[np.arange(len(truth)), truth * known] * known
+    given = np.where(known, probabilities[np.arange(len(truth)), np.where(known, truth, 0)], 0)
     return float(0.0 - np.log(np.maximum(given, 1e-15)).mean())
 
 

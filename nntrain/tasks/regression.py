@@ -26,6 +26,7 @@ class Regression(Task):
     main_metric = "rmse"
     error_metric = "rmse"
     summary_metrics = ("rmse", "mae", "r2")
+    monitors = ("rmse", "mae")
     curve_metrics = ("rmse",)
     tables = ()
     plots = ("predicted_against_actual", "residuals")
@@ -93,12 +94,7 @@ class Regression(Task):
     def check_settings(
         self, monitor: str, threshold: float | str | None, positive: str | None
     ) -> None:
-        if monitor not in ("loss", "rmse", "mae"):
-            message = 'does not suit a target of numbers. Use "loss".'
-            raise SettingError(message, ("training", "monitor"))
-        if threshold is not None:
-            message = "needs two classes, but the target has numbers. Remove it."
-            raise SettingError(message, ("training", "threshold"))
+        super().check_settings(monitor, threshold, positive)
         if positive is not None:
             message = "needs classes, but the task is regression. Remove it."
             raise SettingError(message, ("data", "positive"))

@@ -11,6 +11,7 @@ from nntrain.core.types import Array, Engine, Shape
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
+from nntrain.engine.selftest import usable_engine
 from nntrain.layers import Reshape
 from nntrain.layers.base import Part
 from nntrain.model import Member, Model
@@ -57,15 +58,15 @@ class Experiment:
     def memory(self) -> int:
         """Bytes to train one member: weights, gradients, moments, the best and a snapshot."""
         copies = 2 * (len(self.config.optimizer.moments) + bool(self.config.training.average)) + 5
-        rows = max(self.batch_rows, planning.scoring_rows(self.plan))
-        return planning.memory_needed(self.plan, rows, copies)
+        rows = max(self.batch_rows, planning.scoring_rows(self.plan, self.engine))
+        return planning.memory_needed(self.plan, self.engine, rows, copies)
 
     def member(self, fold: int, threads: int, weights: Mapping[str, Array] | None = None) -> Member:
         encoder, rows = self.encoders[fold], self.folds[fold].train
         rng = np.random.default_rng([self.config.training.seed, 1, fold])
-        network = Network(
-            self.head.trained, encoder.shape, seed=rng, threads=threads, engine=self.engine
-        )
+        engine = usable_engine(self.engine)
+        layers = self.head.trained(engine)
+        network = Network(layers, encoder.shape, seed=rng, threads=threads, engine=engine)
         if weights is not None:
             network.arena.fill(network.arena.values, weights)
         elif self.inherited:

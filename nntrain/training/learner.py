@@ -31,7 +31,7 @@ class Learner:
         if network.engine == "fast":
             threads = network.buffers.threads_for(experiment.batch_rows)
             self.update: Update = FastUpdate(optimizer, network.arena, window, threads)
-            # It holds no reference to the learner, which is so freed as soon as it is done.
+            # If `fill` referred to the learner, a reference cycle would keep its memory alive.
             fill = partial(_fill_with_kernels, experiment, self.member, threads)
             self._new_steps = partial(TapedSteps, fill=fill)
         else:
@@ -56,30 +56,30 @@ class Learner:
         All other state is left as it is: these passes are not training steps.
         """
         network, arena = self.network, self.network.arena
-        restarted = False
-        for part in network.batch(len(batches[0]), training=True).sublayers():
-            if isinstance(part.layer, BatchNorm) and part.own.training:
-                part.layer.restart_averages(part.own)
-                restarted = True
-        if not restarted:
+        views, before, counts = arena.named(arena.values), {}, []
+        for name, entry in arena.entries.items():
+            key = name.rpartition(".")[2]
+            is_average = isinstance(entry.owner, BatchNorm) and key in ("mean", "variance", "seen")
+            if entry.is_state and not is_average:
+                before[name] = views[name].copy()
+            elif entry.is_state and key == "seen":
+                counts.append(views[name])
+        if not counts:
             return
-        others = [
-            (view := entry.view(arena.values), view.copy())
-            for entry in arena.entries.values()
-            if entry.is_state and not isinstance(entry.owner, BatchNorm)
-        ]
+        for seen in counts:
+            seen[...] = 0  # The next batch then replaces the averages.
         for rows in batches:
             batch = network.batch(len(rows), training=True)
             self.member.encode(self.experiment.data.train.x, rows.astype(np.intp), batch.x, True)
             batch.forward()
-        for view, before in others:
-            view[...] = before
+        for name, values in before.items():
+            views[name][...] = values
 
 
 def _fill(experiment: Experiment, member: Member, rows: Array, x: Array) -> None:
     member.encode(experiment.data.train.x, rows, x, True)
     if (augment := experiment.config.training.augment).is_active():
-        augment.apply_plainly(x, experiment.image_shape, member.network.rng)
+        augment.apply(x, experiment.image_shape, member.network.rng)
 
 
 def _fill_with_kernels(
@@ -88,4 +88,4 @@ def _fill_with_kernels(
     data, team = experiment.data.train.x, Team(threads, PRODUCTS_PER_VALUE * x.size)
     team.split(len(rows), lambda _, share: member.encode(data, rows[share], x[share], True))
     if (augment := experiment.config.training.augment).is_active():
-        in_python(augment.apply, x, experiment.image_shape, member.network.rng)
+        in_python(augment.apply_fast, x, experiment.image_shape, member.network.rng)

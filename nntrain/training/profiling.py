@@ -73,7 +73,7 @@ def profile_step(experiment: Experiment, threads: int) -> list[Timing]:
     time_layers(steps.batch.own, network.root, "")
     loss = "", experiment.head.loss.type_name(), learner.objective.why_slow
     before["loss"] = timed(loss, "forward", before["loss"])
-    optimizer = "", experiment.config.optimizer.type_name(), why_slow
+    optimizer = "", experiment.config.optimizer.type_name(), learner.update.why_slow
     after["update"] = timed(optimizer, "backward", after["update"])
 
     rng, number, deadline = np.random.default_rng(0), 1, np.inf

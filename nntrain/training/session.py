@@ -152,7 +152,9 @@ class Session(Supervisor):
                 self.stopping = True
                 raise
 
-        with local_threads(min(threads, len(folds))) as workers:
+        # The NumPy engine is for reading and debugging, so it trains one member at a time.
+        at_once = min(threads, len(folds)) if self.experiment.engine == "fast" else 1
+        with local_threads(at_once) as workers:
             for job in [workers.executor.submit(train, fold) for fold in folds]:
                 job.result()
 

@@ -175,8 +175,7 @@ class Trainer:
         where = f"epoch {len(self.history) + 1}"
         if batch is not None:
             where += f", step {self.step + 1}"
-            outputs = [*(part.y for part in batch.own.parts[:-1]), batch.y]
-            for node, output in zip(self.network.root.children, outputs, strict=True):
+            for node, output in zip(self.network.root.children, batch.outputs(), strict=True):
                 if not np.isfinite(output).all():
                     what += f", from model[{node.first.name}] {node.first.layer.type_name()} on"
                     break

@@ -1,5 +1,6 @@
 """Moving the weights: the optimizer's step, and a moving average of its results."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from nntrain.core.types import Array
 from nntrain.engine import updates
 from nntrain.engine.kernels import aligned
+from nntrain.engine.tape import in_python
 from nntrain.network.arena import Arena
+from nntrain.network.substitution import NUMPY_IN_USE, chosen_twin
 from nntrain.optimizers import Optimizer, clipped
 
 _AVERAGINGS_PER_WINDOW = 16
@@ -15,6 +18,8 @@ _AVERAGINGS_PER_WINDOW = 16
 
 class Update:
     """The update as NumPy runs it. It works on all the trained parameters, in one flat array."""
+
+    why_slow = NUMPY_IN_USE
 
     def __init__(self, optimizer: Optimizer, arena: Arena, window: float) -> None:
         """The moving average spans `window` steps. With 0, there is none."""
@@ -62,9 +67,13 @@ class FastUpdate(Update):
 
     def __init__(self, optimizer: Optimizer, arena: Arena, window: float, threads: int) -> None:
         super().__init__(optimizer, arena, window)
-        self.twin = updates.OptimizerTwin(optimizer, threads)
+        make = partial(updates.OptimizerTwin, optimizer, threads)
+        self.twin, self.why_slow = chosen_twin(optimizer, make)
 
     def __call__(self, settings: Array) -> None:
+        if self.twin is None:
+            in_python(super().__call__, settings)
+            return
         lr, t, share = settings.reshape(3, 1)
         if self.optimizer.clip_norm is not None:
             updates.clip(self.gradients, self.optimizer.clip_norm)

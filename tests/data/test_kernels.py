@@ -20,8 +20,8 @@ def assert_fills_agree(encoder, x, rng):
     rows = rng.integers(len(x), size=50)
     for fitted_rows in (False, True):
         fast, plain = np.full((2, len(rows), *encoder.shape), np.nan, np.float32)
-        encoder.fill(x, rows, fast, fitted_rows)
-        encoder.fill_plainly(x, rows, plain, fitted_rows)
+        encoder.fill_fast(x, rows, fast, fitted_rows)
+        encoder.fill(x, rows, plain, fitted_rows)
         np.testing.assert_allclose(fast, plain, rtol=1e-5, atol=1e-5, equal_nan=False)
 
 
@@ -76,7 +76,7 @@ def test_augmentation(seed, shape, flip, shift, cutout):
     fast = np.random.default_rng(seed).standard_normal((9, *shape), np.float32)
     plain = fast.copy()
     fast_rng, plain_rng = np.random.default_rng(seed), np.random.default_rng(seed)
-    augmentation.apply(fast, shape, fast_rng)
-    augmentation.apply_plainly(plain, shape, plain_rng)
+    augmentation.apply_fast(fast, shape, fast_rng)
+    augmentation.apply(plain, shape, plain_rng)
     np.testing.assert_array_equal(fast, plain)
     assert fast_rng.random() == plain_rng.random()

@@ -6,17 +6,17 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from nntrain import InputError, Network, layers
+from nntrain.engine.losses import loss_twin
 from nntrain.engine.tape import Tape
 from nntrain.engine.tape.recording import Phase, record
 from nntrain.engine.twins import TWINS
 from nntrain.engine.twins.convolution.depthwise import Depthwise
 from nntrain.engine.twins.convolution.gathered import product
 from nntrain.engine.twins.convolution.winograd import Winograd
+from nntrain.gradcheck.agreement import TOLERANCE, examples_of, layer_differences, loss_differences
 from nntrain.layers import Activation, Conv2d, Layer, MaxPool2d, ReLU
 from nntrain.losses import Loss
-from nntrain.network.agreement import TOLERANCE, examples_of, layer_differences, loss_differences
 from nntrain.network.buffers import buffer_sizes
-from nntrain.network.objective import loss_twin
 from nntrain.network.planning import plan_stack
 from support import sharing_all
 
@@ -73,10 +73,10 @@ def compare(stack, shape, rows, threads):
         plan_stack(stack, shape)
     except InputError:
         assume(False)
-    # Rounding can turn a near tie the other way in one draw. A fault shows in both.
-    draws = (layer_differences(stack, shape, rows, threads, seed) for seed in range(2))
-    differences = min(draws, key=lambda found: max(found.values()))
-    assert max(differences.values()) < TOLERANCE, differences
+    draws = [layer_differences(stack, shape, rows, threads, *draw) for draw in ((0, 1), (1, 8))]
+    # After a fused layer, rounding can tip a near tie the other way in one draw.
+    choose = min if len(stack) > 1 else max
+    assert choose(max(differences.values()) for differences in draws) < TOLERANCE, draws
     (node,) = Network(stack, shape).root.children
     return node.twin
 
@@ -100,7 +100,7 @@ def test_a_twin_agrees_on_the_examples(pattern):
 @given(rows=st.integers(1, 40), width=st.integers(2, 40))
 def test_a_twin_agrees_with_its_loss(kind, rows, width):
     for options in kind.examples():
-        twin, _ = loss_twin(kind(**options))
+        twin = loss_twin(kind(**options))
         assert max(loss_differences(twin, rows, width).values()) < TOLERANCE
 
 
@@ -143,7 +143,14 @@ def test_both_engines_break_ties_alike(sides, size, stride, padding):
     np.testing.assert_array_equal(*results)
 
 
-@given(pairs(6, 15), pairs(8, 35), paddings, st.integers(1, 40), st.integers(1, 3))
+@example(sides=(12, 12), widths=(17, 35), padding="same", rows=3, threads=2)
+@given(
+    sides=pairs(6, 15),
+    widths=pairs(8, 35),
+    padding=paddings,
+    rows=st.integers(1, 40),
+    threads=st.integers(1, 3),
+)
 @pytest.mark.parametrize("size", [3, 5])
 def test_winograd(size, sides, widths, padding, rows, threads):
     layer = Conv2d(filters=widths[1], kernel=size, padding=padding)

@@ -22,12 +22,12 @@ class Encoder(ABC):
         """The shape of one encoded sample."""
 
     @abstractmethod
-    def fill_plainly(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+    def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
         """Encode `x[rows]` into `out`. `fitted_rows` says that the encoder was fitted on them."""
 
     @abstractmethod
-    def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
-        """Do what `fill_plainly` does, with kernels."""
+    def fill_fast(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+        """Do what `fill` does, with kernels."""
 
     @abstractmethod
     def fits(self, sample: Shape) -> bool:
@@ -35,7 +35,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def export(self, x: str, onnx: Graph) -> str:
-        """`fill_plainly` as ONNX operators."""
+        """`fill` as ONNX operators."""
 
     @abstractmethod
     def draw(self, count: int, sample: Shape, rng: "np.random.Generator") -> Array:

@@ -114,7 +114,7 @@ class ColumnEncoder(Encoder):
     def shape(self) -> Shape:
         return (int(self.width[0]),)
 
-    def fill_plainly(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+    def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
         x = x[rows]
         out[...] = 0
 
@@ -135,7 +135,7 @@ class ColumnEncoder(Encoder):
                 means = self.means[folds[found], first_mean + codes[found]]
                 out[found, at : at + means.shape[1]] = means
 
-    def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+    def fill_fast(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
         fill_ramps(x, rows, self.signals, self.scaling, self.ramps, out)
         if len(self.lookups):
             fill_lookups(

@@ -40,11 +40,11 @@ class Scaler(Encoder):
     def shape(self) -> Shape:
         return self.center.shape
 
-    def fill_plainly(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+    def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
         scaled = (x[rows] - self.center) * self.scale
         out[...] = np.where(np.isnan(scaled), 0, scaled).reshape(out.shape)
 
-    def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+    def fill_fast(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
         scale_rows(x, rows, self.center, self.scale, out)
 
     def fits(self, sample: Shape) -> bool:

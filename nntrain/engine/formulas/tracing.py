@@ -92,6 +92,12 @@ class Trace:
             return self.lifted(found)
         given = [self.lifted(argument) for argument in arguments]
         varies = any(argument.varies for argument in given)
+        operands = given[1:] if operation == "where" else given
+        if all(operand.is_flag for operand in operands) and operation not in _LOGIC | _COMPARISONS:
+            # NumPy keeps the result a boolean, so that True + True is True.
+            if operation != "multiply":
+                raise UntraceableError(f"it calls np.{operation} on booleans alone")
+            operation = "logical_and"
         if operation in _LOGIC:
             return self.value(_LOGIC[operation].format(*map(self.flag, given)), varies, True)
         if operation == "where":

@@ -52,7 +52,7 @@ def skipping_zeros(a: Array, b: Array, c: Array) -> None:
 
 
 def _copy_corner(source: Array, target: Array) -> None:
-    """As much as fits, from the top left. One lies by rows, and the other by rows or by columns."""
+    """Copy the top left block that both have room for. At most one of them is column-major."""
     rows, columns = min(len(source), len(target)), min(source.shape[1], target.shape[1])
     from_row, from_column = source.strides[0] // 4, source.strides[1] // 4
     to_row, to_column = target.strides[0] // 4, target.strides[1] // 4

@@ -37,7 +37,7 @@ class BatchNormTwin(Twin):
             primitives.repeat(own.mean, terms[_MEAN])
             primitives.repeat(own.variance, terms[_VARIANCE])
         _set_gain(terms, own.scale, own.shift, layer.eps)
-        own.team.by_rows(_normalize, (x, y), terms, self.relu)
+        own.team.rowwise(_normalize, (x, y), terms, self.relu)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
         per_value = x.shape[-1] / x.size if self.layer.uses_batch(x, own) else 0.0
@@ -48,7 +48,7 @@ class BatchNormTwin(Twin):
 
         sums = own.sums[: own.team.split(len(x), sum_share)]
         _fold_gradients(sums, own.terms, self.layer.eps, per_value, own.grad.scale, own.grad.shift)
-        own.team.by_rows(_input_gradient, (x, dy, dx), own.terms, sums[0], self.relu)
+        own.team.rowwise(_input_gradient, (x, dy, dx), own.terms, sums[0], self.relu)
 
 
 @kernel

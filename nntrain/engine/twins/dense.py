@@ -22,7 +22,7 @@ class DenseTwin(Twin):
 
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
         own.team.matmul(x, self.weight(own), y)
-        own.team.by_rows(primitives.add_bias, [y], own.bias, self.relu)
+        own.team.rowwise(primitives.add_bias, [y], own.bias, self.relu)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
         dz = own.dz if self.relu else dy

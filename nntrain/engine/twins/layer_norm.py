@@ -18,7 +18,7 @@ class LayerNormTwin(Twin):
         )
 
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
-        own.team.by_rows(_normalize, (x, y, own.moments), own.scale, own.shift, self.layer.eps)
+        own.team.rowwise(_normalize, (x, y, own.moments), own.scale, own.shift, self.layer.eps)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
         matrices = [array.reshape(-1, array.shape[-1]) for array in (x, dy, dx, own.moments)]

@@ -12,10 +12,10 @@ from nntrain.layers.base import Part
 
 class SoftmaxTwin(Twin):
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
-        own.team.by_rows(_softmax, (x, y))
+        own.team.rowwise(_softmax, (x, y))
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
-        own.team.by_rows(_softmax_gradient, (y, dy, dx))
+        own.team.rowwise(_softmax_gradient, (y, dy, dx))
 
 
 class LogSoftmaxTwin(Twin):
@@ -23,10 +23,10 @@ class LogSoftmaxTwin(Twin):
         self.space = Space(scratch={"probabilities": self.input_shape})
 
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
-        own.team.by_rows(_log_softmax, (x, y, own.probabilities))
+        own.team.rowwise(_log_softmax, (x, y, own.probabilities))
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
-        own.team.by_rows(_log_softmax_gradient, (own.probabilities, dy, dx))
+        own.team.rowwise(_log_softmax_gradient, (own.probabilities, dy, dx))
 
 
 @kernel

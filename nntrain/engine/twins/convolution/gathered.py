@@ -80,7 +80,7 @@ def _kernel(real: str, width: int) -> Kernel:
 
 @kernel
 def _copy_columns(source: Array, target: Array, add: bool) -> None:
-    """For matrices that are narrower than a vector: as much as fits, from the top left."""
+    """Copy the top left block that both have room for. This suits only narrow matrices."""
     for i in range(min(len(source), len(target))):
         for j in range(min(source.shape[1], target.shape[1])):
             target[i, j] = source[i, j] + (target[i, j] if add else 0)
@@ -88,7 +88,7 @@ def _copy_columns(source: Array, target: Array, add: bool) -> None:
 
 @kernel
 def _six_from(rows: Array, top: int, offset: int) -> Any:
-    """Past the end, the last row stands in."""
+    """Six rows' offsets from `top` on. The last is repeated if fewer remain."""
     last = len(rows) - 1
     return (
         offset + rows[top],

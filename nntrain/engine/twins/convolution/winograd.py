@@ -29,7 +29,7 @@ _SKEW = 16  # Keeps the 36 matrices from falling on the same cache sets.
 
 
 class Winograd(Method):
-    """Backward is the same again: dx is the convolution of dz with the filters turned half round,
+    """Backward is the same again: dx is the convolution of dz with the filters rotated by 180°,
     and those filters' gradient comes from that convolution, with x as the upstream gradient.
     """
 
@@ -148,7 +148,7 @@ class Winograd(Method):
 
 
 def _side(size: int) -> int:
-    """Of the outputs that a tile gives with filters of this size."""
+    """The side of the square of outputs that a tile gives with filters of this size."""
     return 6 - size + 1
 
 
@@ -177,7 +177,7 @@ def _places(plane: int, rows: int, columns: int, transposed: bool) -> tuple[Arra
 
 @kernel
 def _turn(taps: Array, turned: Array, start: int, stop: int) -> None:
-    """Half round, and from filters back to channels."""
+    """Rotate each filter by 180 degrees, and swap its channel and filter axes."""
     for tap in range(start, stop):
         for first in range(0, taps.shape[1], 16):  # In bands, so that both sides stay in the cache.
             for f in range(taps.shape[2]):

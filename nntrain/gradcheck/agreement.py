@@ -1,19 +1,12 @@
-"""Holding each twin to the layer or loss that it stands in for.
+"""Comparing a twin with the layer or loss that it stands in for, in gradcheck and the tests."""
 
-One comparison serves the tests, gradcheck, and a check that runs once after a layer's source has
-changed. So an edit to a built-in layer always takes effect, at the cost of its twin.
-"""
-
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from nntrain.core.notices import notices
 from nntrain.core.types import Array, Shape
 from nntrain.engine.losses import LossTwin
-from nntrain.engine.selftest import passes_once
 from nntrain.engine.tape import Tape
 from nntrain.engine.threads import single_threaded_blas
 from nntrain.engine.twins import Pattern
@@ -36,28 +29,6 @@ def agrees(differences: Differences) -> bool:
     return all(difference <= TOLERANCE for difference in differences.values())
 
 
-@functools.cache
-def twin_is_trusted(pattern: Pattern) -> bool:
-    """Whether the twin of these built-in layers agrees with them on their first example."""
-
-    def test() -> bool:
-        try:
-            return agrees(layer_differences(*examples_of(pattern)[0]))
-        except (
-            Exception
-        ):  # An edit may rename an array. If the layer is at fault, it says so later.
-            return False
-
-    trusted = passes_once("+".join(kind.type_name() for kind in pattern), test)
-    if not trusted and len(pattern) == 1:
-        say_twin_is_unused(pattern[0].type_name())
-    return trusted
-
-
-def say_twin_is_unused(name: str) -> None:
-    notices.warning(f"{name} no longer agrees with its fast twin, so it runs as it is written.")
-
-
 def examples_of(pattern: Pattern) -> list[tuple[list[Layer], Shape]]:
     """The first layer's examples, each followed by the other layers with their defaults."""
     first, *others = pattern
@@ -68,7 +39,12 @@ def examples_of(pattern: Pattern) -> list[tuple[list[Layer], Shape]]:
 
 
 def layer_differences(
-    layers: Sequence[Layer], shape: Shape, rows: int = 6, threads: int = 1, seed: int = 0
+    layers: Sequence[Layer],
+    shape: Shape,
+    rows: int = 6,
+    threads: int = 1,
+    seed: int = 0,
+    scale: float = 1,
 ) -> Differences:
     """Run the layers as written and their twin on a tape, in float32, and compare all results."""
     root = plan_branch("model", tuple(layers), shape)
@@ -89,7 +65,7 @@ def layer_differences(
     differences: Differences = {}
     with single_threaded_blas(), np.errstate(all="ignore"):
         for training in (True, False):
-            x = random_inputs(layers[0], (rows, *shape), rng)
+            x = random_inputs(layers[0], (rows, *shape), rng, scale)
             dy = rng.standard_normal((rows, *root.plan.shape))
             expected, found = (_results(side, training, x, dy) for side in sides)
             for name, difference in _differences(expected, found).items():
