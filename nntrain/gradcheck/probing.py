@@ -62,9 +62,10 @@ class Prober:
         """
         if values.size <= max(most_elements, _DIRECTIONS):
             return self.along(values, np.eye(values.size))
-        shape = _DIRECTIONS, values.size
-        directions = self.rng.choice([-1.0, 1.0], shape) * self.rng.uniform(0.5, 1.5, shape)
-        return self.along(values, directions / np.sqrt(values.size))
+        directions = self.rng.uniform(-1, 1, (_DIRECTIONS, values.size))
+        directions += np.copysign(0.5, directions)  # No element is left nearly still.
+        directions /= np.sqrt(values.size)
+        return self.along(values, directions)
 
     def along(self, values: Array, directions: Array) -> Slopes:
         original = values.copy()

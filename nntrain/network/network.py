@@ -59,10 +59,9 @@ class Network:
         self.plan = plan = planning.plan_stack(self.layers, self.input_shape)
         self.output_shape = plan.plan.shape
         self.engine = usable_engine(engine)
-        needed = planning.memory_needed(plan, self.engine, 1, 2, self.dtype.itemsize)
-        planning.require_memory(needed, plan, 1)
+        self.root = root = substitute(plan, self.engine)
+        planning.require_memory(planning.memory_needed(root, 1, 2, self.dtype.itemsize), root, 1)
         self.rng = np.random.default_rng(seed)
-        self.root = substitute(plan, self.engine)
         for _, node in self.root.walk():
             if node.why_slow == EDITED:
                 note_edit(node.first.layer.type_name())
@@ -72,7 +71,7 @@ class Network:
         self.cores = threads or available_cores()
         self.buffers = self._buffers(self.cores, capacity=0)
         self._scoring: dict[int, Buffers] = {}
-        self._scoring_rows = planning.scoring_rows(plan, self.engine)
+        self._scoring_rows = planning.scoring_rows(root)
         self._products = sum(node.products for _, node in self.root.walk())
         self._last: Batch | None = None
 

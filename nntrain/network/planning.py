@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 from nntrain.core.errors import SettingError
 from nntrain.core.machine import memory_limit
-from nntrain.core.types import Engine, Shape
+from nntrain.core.types import Shape
 from nntrain.core.wording import spell_bytes
 from nntrain.layers import Layer
 from nntrain.layers.base import Part
 from nntrain.layers.sequence import plan_branch
 from nntrain.network.buffers import buffer_sizes
-from nntrain.network.substitution import substitute
+from nntrain.network.substitution import Node
 
 MAX_LAYERS = 2_000
 
@@ -27,16 +27,16 @@ def plan_stack(layers: Iterable[Layer], input_shape: Shape) -> Part:
     return plan_branch("model", stack, input_shape)
 
 
-def memory_needed(root: Part, engine: Engine, rows: int, copies: int, itemsize: int = 4) -> int:
+def memory_needed(root: Node, rows: int, copies: int, itemsize: int = 4) -> int:
     """Bytes for batches of `rows`, with the parameters held `copies` times."""
-    buffers = sum(buffer_sizes(substitute(root, engine), rows, 1).values())
-    return itemsize * (copies * root.parameter_count() + buffers)
+    buffers = sum(buffer_sizes(root, rows, 1).values())
+    return itemsize * (copies * root.first.parameter_count() + buffers)
 
 
-def require_memory(needed: int, root: Part, rows: int) -> None:
+def require_memory(needed: int, root: Node, rows: int) -> None:
     if needed <= (limit := memory_limit()):
         return
-    largest = max(root.plan.parts, key=lambda part: memory_needed(part, "fast", rows, copies=4))
+    largest = max(root.children, key=lambda node: memory_needed(node, rows, copies=4)).first
     raise SettingError(
         f"{largest.layer.type_name()} makes the model too large: it needs {spell_bytes(needed)} "
         f"of memory, and this machine has {spell_bytes(limit)}. Use smaller layers or batches.",
@@ -44,9 +44,8 @@ def require_memory(needed: int, root: Part, rows: int) -> None:
     )
 
 
-def scoring_rows(root: Part, engine: Engine) -> int:
+def scoring_rows(root: Node) -> int:
     """A batch size for inference: large enough for BLAS, small enough for the cache."""
-    nodes = substitute(root, engine).walk()
-    shapes = [root.input_shape, *(node.output_shape for _, node in nodes)]
+    shapes = [root.first.input_shape, *(node.output_shape for _, node in root.walk())]
     values = sum(map(math.prod, shapes))
     return max(8, min(2048, 2**21 // values))

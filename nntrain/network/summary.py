@@ -8,6 +8,7 @@ from nntrain.core.types import Shape
 from nntrain.layers.base import Part
 from nntrain.network.head import Head
 from nntrain.network.planning import memory_needed, plan_stack
+from nntrain.network.substitution import with_twins
 
 
 def stack_summary(head: Head, shape: Shape, members: int, rows: int) -> dict[str, Any]:
@@ -33,7 +34,7 @@ def _layer_rows(block: Part, rows: int, prefix: str = "") -> Iterator[dict[str, 
             "options": shown,
             "output": list(part.plan.shape),
             "parameters": part.parameter_count(),
-            "memory": memory_needed(part, "fast", rows, copies=2) - 4 * inputs,
+            "memory": memory_needed(with_twins(part), rows, copies=2) - 4 * inputs,
         }
         yield from _layer_rows(part, rows, f"{prefix}{part.name}.")
 

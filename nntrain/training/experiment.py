@@ -17,6 +17,7 @@ from nntrain.layers.base import Part
 from nntrain.model import Member, Model
 from nntrain.network import Network, planning
 from nntrain.network.head import Head
+from nntrain.network.substitution import Node, substitute
 from nntrain.recipes import Recipe
 from nntrain.tasks import Task
 
@@ -45,6 +46,10 @@ class Experiment:
         """The stack as written, for the first member's inputs."""
         return planning.plan_stack(self.head.stack, self.encoders[0].shape)
 
+    @property
+    def root(self) -> Node:
+        return substitute(self.plan, self.engine)
+
     @cached_property
     def image_shape(self) -> Shape:
         """One sample's shape, after any reshape that the stack begins with."""
@@ -58,8 +63,9 @@ class Experiment:
     def memory(self) -> int:
         """Bytes to train one member: weights, gradients, moments, the best and a snapshot."""
         copies = 2 * (len(self.config.optimizer.moments) + bool(self.config.training.average)) + 5
-        rows = max(self.batch_rows, planning.scoring_rows(self.plan, self.engine))
-        return planning.memory_needed(self.plan, self.engine, rows, copies)
+        root = self.root
+        rows = max(self.batch_rows, planning.scoring_rows(root))
+        return planning.memory_needed(root, rows, copies)
 
     def member(self, fold: int, threads: int, weights: Mapping[str, Array] | None = None) -> Member:
         encoder, rows = self.encoders[fold], self.folds[fold].train

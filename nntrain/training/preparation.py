@@ -108,7 +108,7 @@ def _check(experiment: Experiment) -> None:
     config, task, train = experiment.config, experiment.task, experiment.data.train
     if not experiment.plan.learns():
         raise SettingError('has nothing to train. Add "dense", or unfreeze a layer.', ("model",))
-    planning.require_memory(experiment.memory(), experiment.plan, experiment.batch_rows)
+    planning.require_memory(experiment.memory(), experiment.root, experiment.batch_rows)
     task.check_settings(config.training.monitor, config.training.threshold, config.data.positive)
     task.check_targets(experiment.head, train.y)
     if config.training.augment.is_active() and len(experiment.image_shape) not in (2, 3):

@@ -70,7 +70,7 @@ def summary(
         model = nntrain.load(source, plugins_from(plugin), engine="numpy")
         network = model.members[0].network
         report = stack_summary(
-            model.head, network.input_shape, len(model.members), scoring_rows(network.plan, "fast")
+            model.head, network.input_shape, len(model.members), scoring_rows(network.root)
         )
     if json:
         show_json(report)

@@ -1,10 +1,29 @@
 """Any activation, compiled from its own `value` and `derivative`."""
 
+import functools
+
 from nntrain.core.types import Array, Values
 from nntrain.engine import primitives
 from nntrain.engine.formulas import Formula
 from nntrain.engine.twins.base import Space, TeamOwn, Twin
+from nntrain.layers import Activation
 from nntrain.layers.base import Part
+
+
+def _trace(layer: Activation) -> tuple[Formula, Formula, Formula]:
+    def both(x: Values) -> tuple[Values, Values]:
+        y = layer.value(x)
+        return y, layer.derivative(x, y)
+
+    return (
+        Formula(lambda x: [layer.value(x)], ["x"], ["y"]),
+        Formula(lambda x, y, dy: [dy * layer.derivative(x, y)], ["x", "y", "dy"], ["dx"]),
+        Formula(both, ["x"], ["y", "slope"]),
+    )
+
+
+_trace_once = functools.lru_cache(_trace)
+"""Only for built-in layers, since a user's class may change between one network and the next."""
 
 
 class ActivationTwin(Twin):
@@ -13,16 +32,9 @@ class ActivationTwin(Twin):
     """
 
     def prepare(self, *parts: Part) -> None:
-        value, derivative = self.layer.value, self.layer.derivative
-
-        def both(x: Values) -> tuple[Values, Values]:
-            y = value(x)
-            return y, derivative(x, y)
-
-        self.value = Formula(lambda x: [value(x)], ["x"], ["y"])
-        self.gradient = Formula(lambda x, y, dy: [dy * derivative(x, y)], ["x", "y", "dy"], ["dx"])
+        trace = _trace_once if self.layer.is_built_in() else _trace
+        self.value, self.gradient, self.value_and_slope = trace(self.layer)
         if self.gradient.is_costly:
-            self.value_and_slope = Formula(both, ["x"], ["y", "slope"])
             self.space = Space(scratch={"slope": self.input_shape})
 
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
