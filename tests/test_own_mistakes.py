@@ -139,7 +139,7 @@ def test_a_shape_without_its_comma_gets_its_line(arrays):
         def plan(self, shape):
             return Plan(shape, **arrays)
 
-    with pytest.raises(JobError, match=r"test_own_layers.py:\d+: .* a needs a shape"):
+    with pytest.raises(JobError, match=r"test_own_mistakes.py:\d+: .* a needs a shape"):
         fit(model=[Commaless(), "dense"])
 
 
