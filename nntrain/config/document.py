@@ -78,6 +78,12 @@ class Document:
             training["init_from"] = _rooted(training["init_from"], path.parent)
         return Document(values, path.stem, label, parsed.lines, tuple(parsed.problems))
 
+    def data_paths(self) -> list[Path]:
+        """The files and folders of data that it names, whether or not it is valid."""
+        data = self.values.get("data")
+        sources = [data.get(key) for key in _SOURCES] if isinstance(data, Mapping) else []
+        return [path for source in sources for path in Source.of(source).paths]
+
     def needs_recipe(self) -> bool:
         return self.values.get("model") is None and "model" not in dict(self.settings)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from nntrain.core.errors import InputError
 from nntrain.core.files import MODEL_FILE, shown, write_text, writing_to
+from nntrain.runs.checkpoint import Checkpoint
 
 RUNS_FOLDER = Path("runs")
 
@@ -70,12 +71,30 @@ class Run:
     def checkpoint(self) -> Path:
         return self.folder / "checkpoint.safetensors"
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.config, self.history, self.checkpoint, self.model
+
     def require_unused(self) -> None:
-        if any(map(os.path.exists, (self.model, self.config, self.history))):
+        found = [path for path in self.files if os.path.lexists(path)]
+        if not found or (found == [self.checkpoint] and self._never_began()):
+            return
+        if self.config in found and self.checkpoint in found:
             raise InputError(
                 f"{self}: already holds a run, which is never overwritten. Choose another --out, "
                 "or continue it with --resume."
             )
+        raise InputError(
+            f"{self}: already holds {found[0].name}, which is never overwritten. Choose another "
+            "--out."
+        )
+
+    def _never_began(self) -> bool:
+        """Whether the checkpoint is the empty one of a run that was killed as it was being made."""
+        try:
+            return not Checkpoint.load(self.checkpoint).members
+        except InputError:
+            return False
 
     def append_history(self, record: Mapping[str, Any]) -> None:
         with writing_to(self.history), self.history.open("a", encoding="utf-8") as file:

@@ -1,5 +1,6 @@
 """The folder of a hyperparameter search, and what it holds."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -65,6 +66,20 @@ class Study:
     @property
     def best_run(self) -> Run:
         return Run(self.folder / "best")
+
+    @property
+    def draft(self) -> Path:
+        """Where a new best run is written, before its files are moved into `best_run`."""
+        return self.folder / ".best"
+
+    def require_unused(self) -> None:
+        """A new study may replace nothing that is already in its folder."""
+        for path in (self.best_run.folder, self.best_config, self.draft):
+            if os.path.lexists(path):
+                raise InputError(
+                    f"{shown(path)}: does not belong to a study, and is never overwritten. Choose "
+                    "another --out."
+                )
 
     @contextmanager
     def opened(self, **options: Any) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from typing import Any
 from nntrain.config import Document
 from nntrain.config.plugins import Plugins, shipped
 from nntrain.core.errors import InputError, Interrupted, JobError, SettingError, import_extra
-from nntrain.core.files import locked, shown, write_text, writing_to
+from nntrain.core.files import locked, rename, shown, write_text, writing_to
 from nntrain.core.types import Engine
 from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.data import data_key
@@ -63,6 +63,8 @@ def tune(
 ) -> Board:
     """Search, or go on searching. Each trial has `threads`."""
     optuna = import_extra("optuna", "tune", "Tuning")
+    if not study.database.exists():
+        study.require_unused()
     start = prepare(document, plugins, pilots=True, engine=engine)
     check_plugins(start)
     document = document.completed(start.recipe)
@@ -85,7 +87,9 @@ def tune(
             pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS),
         ) as record,
     ):
-        if record.user_attrs.get("identity", identity) != identity:
+        if "identity" not in record.user_attrs:  # The database is new, or another program's.
+            study.require_unused()
+        elif record.user_attrs["identity"] != identity:
             raise InputError(
                 f"{shown(study.folder)}: holds a study of another config or other data. Undo the "
                 "change to go on with it, or choose another --out."
@@ -152,7 +156,7 @@ class _Search:
         """Queue again the trials that a kill cut short. Returns how many have ended."""
         import optuna
 
-        draft = self.study.folder / ".best"
+        draft = self.study.draft
         if (draft / "whole").exists():
             self._promote()
         for trial in self.record.trials:
@@ -237,7 +241,7 @@ class _Search:
         same = data_key(config) == self.start_key
         data = self.start.data if same else read_once(config, self.plugins)
         experiment = prepare(document, self.plugins, data, engine=self.start.engine)
-        draft = self.study.folder / ".best"
+        draft = self.study.draft
         shutil.rmtree(draft, ignore_errors=True)
         run_experiment(experiment, Run(draft / "run"), self.threads, members=snapshots)
         write_text(draft / "whole", "")
@@ -245,10 +249,12 @@ class _Search:
 
     def _promote(self) -> None:
         """Each step can be repeated, so a kill between them loses nothing."""
-        draft, best = self.study.folder / ".best", self.study.best_run
+        draft, best = self.study.draft, self.study.best_run
         with writing_to(best.folder):
-            if (draft / "run").exists():
-                shutil.rmtree(best.folder, ignore_errors=True)
-                (draft / "run").rename(best.folder)
+            best.folder.mkdir(exist_ok=True)
+            # Only the run's own files are replaced, as users keep others beside them.
+            for new, old in zip(Run(draft / "run").files, best.files, strict=True):
+                if new.exists():
+                    rename(new, old)
             write_text(self.study.best_config, best.config.read_text("utf-8"))
             shutil.rmtree(draft)

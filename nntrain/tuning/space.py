@@ -106,7 +106,8 @@ def _default_space(config: Config) -> Iterator[tuple[str, Any]]:
 
     def around(value: float, down: float, up: float) -> dict[str, Any]:
         whole = isinstance(value, int)
-        return {"low": max(value / down, whole), "high": value * up, "log": True, "whole": whole}
+        low = max(value / down, 1) if whole else value / down
+        return {"low": low, "high": value * up, "log": True, "whole": whole}
 
     optimizer, training = config.optimizer, config.training
     yield "optimizer.lr", around(optimizer.lr, 8, 4)

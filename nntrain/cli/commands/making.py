@@ -98,11 +98,12 @@ def init(
 ) -> None:
     """Look at the data, and write a short config that trains well."""
     from nntrain.cli.progress import introduce
-    from nntrain.core.files import shown, write_text
+    from nntrain.core.files import is_stream, shown, write_text
     from nntrain.training.drafting import draft_config
     from nntrain.training.preparation import prepare
 
-    if out is not None and (out.exists() or out.suffix.lower() not in (".yaml", ".yml")):
+    to_file = out is not None and not is_stream(out)
+    if out and to_file and (out.exists() or out.suffix.lower() not in (".yaml", ".yml")):
         raise InputError(
             f"{shown(out)}: must be a new file that ends in .yaml. Choose another --out."
         )
@@ -111,6 +112,8 @@ def init(
     introduce(experiment)
     if out is None:
         print(draft_config(experiment, Path()), end="")
+    elif not to_file:
+        write_text(out, draft_config(experiment, Path()))
     else:
         write_text(out, draft_config(experiment, out.parent))
         notices.info(f"Wrote {shown(out)}. Next: nntrain train {shown(out)}")

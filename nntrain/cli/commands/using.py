@@ -18,7 +18,6 @@ from nntrain.cli.arguments import (
     plugins_from,
     reading_from,
 )
-from nntrain.core.errors import InputError
 from nntrain.core.notices import notices
 from nntrain.core.wording import spell_number
 
@@ -86,9 +85,10 @@ def predict(
     plugin: Plugin = None,
 ) -> None:
     """Write a prediction for each row, in order."""
-    from nntrain.core.files import refuse_overwriting, shown
+    from nntrain.core.files import shown
     from nntrain.evaluation.predictions import predictions
     from nntrain.evaluation.writers import save_predictions, write_csv
+    from nntrain.runs.outputs import check_output
 
     model = nntrain.load(run, plugins_from(plugin), threads, engine)
     batches = predictions(model, data, keep or (), reading_from(settings))
@@ -96,7 +96,7 @@ def predict(
         write_csv(batches, sys.stdout.buffer, sys.stdout.isatty())
         sys.stdout.flush()
         return
-    refuse_overwriting(out, [data, run])
+    check_output(out, [run], [data, *(plugin or ())])
     save_predictions(batches, out)
     notices.info(f"Wrote {shown(out)}")
 
@@ -108,15 +108,12 @@ def export(
     plugin: Plugin = None,
 ) -> None:
     """Write the model as ONNX, preprocessing included, and check it."""
-    from nntrain.cli.terminal import show
-    from nntrain.core.files import refuse_overwriting, shown
     from nntrain.export import export
+    from nntrain.runs.outputs import check_output
 
-    refuse_overwriting(out, [run, *(plugin or ())])
-    if out.suffix.lower() != ".onnx":
-        raise InputError(f"{shown(out)}: must end in .onnx. Choose another --out.")
+    check_output(out, [run], plugin or (), [".onnx"])
     difference = export(nntrain.load(run, plugins_from(plugin), engine=engine), out)
-    show(f"Wrote {shown(out)}. In ONNX Runtime it is within {difference:.1e} of the model.")
+    _say_written(out, f" In ONNX Runtime it is within {difference:.1e} of the model.")
 
 
 def report(
@@ -130,14 +127,20 @@ def report(
     plugin: Plugin = None,
 ) -> None:
     """Write one offline page of plots and mistakes. Several runs are compared."""
-    from nntrain.cli.terminal import show
-    from nntrain.core.files import shown
     from nntrain.report import write_report
+    from nntrain.runs.outputs import check_output
 
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{shown(out)}: must end in .html. Choose another --out.")
+    check_output(out, runs, plugin or (), [".html", ".htm"])
     write_report(runs, out, plugins_from(plugin), engine)
-    show(f"Wrote {shown(out)}")
+    _say_written(out)
+
+
+def _say_written(out: Path, remark: str = "") -> None:
+    from nntrain.cli.terminal import show
+    from nntrain.core.files import is_stream, shown
+
+    if not is_stream(out):  # It may be stdout, which must then hold nothing else.
+        show(f"Wrote {shown(out)}.{remark}" if remark else f"Wrote {shown(out)}")
 
 
 def runs(
