@@ -47,7 +47,7 @@ def test_the_flip_trial_is_the_same_on_any_number_of_threads(monkeypatch):
         "nntrain.recipes.flips._is_harmless", lambda pilot, *_: pilots.append(pilot)
     )
     for threads in (1, 3):
-        monkeypatch.setattr("nntrain.network.network.available_cores", lambda n=threads: n)
+        monkeypatch.setattr("nntrain.core.machine.available_cores", lambda n=threads: n)
         nntrain.train((x, y), settings={"training.epochs": 1}, save=False, threads=threads)
     one, three = pilots
     np.testing.assert_array_equal(weights_of(one), weights_of(three))

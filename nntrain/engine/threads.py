@@ -6,13 +6,12 @@ How it divides a product also changes the rounding, so results would not repeat.
 
 import functools
 import os
-import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-from nntrain.core.machine import SharedSetting
+from nntrain.core.machine import ProcessLock, SharedSetting
 
 
 @contextmanager
@@ -86,5 +85,5 @@ def _set_for_process(library: Any, threads: int) -> None:
     release(force=True)
 
 
-_finding = threading.Lock()
+_finding = ProcessLock()
 _limit_for_process = SharedSetting(_limiting_the_process)

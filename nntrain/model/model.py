@@ -1,6 +1,5 @@
 """From rows to predictions."""
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nntrain.core.errors import InputError
+from nntrain.core.machine import ProcessLock
 from nntrain.core.types import Array
 from nntrain.data.dataset import Dataset
 from nntrain.data.encoding.base import Encoder
@@ -65,7 +65,7 @@ class Model:
     baseline: tuple[float, ...]
     """The training rows' class shares or mean: the answer of a model that knows nothing."""
     decision: Decision
-    _busy: Any = field(default_factory=threading.Lock, init=False, compare=False)
+    _busy: ProcessLock = field(default_factory=ProcessLock, init=False, compare=False)
 
     def __repr__(self) -> str:
         return f"<nntrain.Model of {self.task.name!r}, members: {len(self.members)}>"

@@ -9,6 +9,7 @@ from nntrain.config.plugins import PluginSource, load_plugins, select_plugins
 from nntrain.core import tensorfile
 from nntrain.core.errors import InputError
 from nntrain.core.files import MODEL_FILE, shown
+from nntrain.core.machine import thread_count
 from nntrain.core.options import Options
 from nntrain.core.tensorfile import prefixed, under
 from nntrain.core.types import Array, Engine
@@ -71,7 +72,7 @@ def load(
 ) -> Model:
     """Open a run folder or a model file. `plugins` are files or classes of your own layers."""
     path = Path(run) / MODEL_FILE if Path(run).is_dir() else Path(run)
-    offered, engine = load_plugins(plugins), usable_engine(engine)
+    offered, engine, threads = load_plugins(plugins), usable_engine(engine), thread_count(threads)
     with tensorfile.reading(path, "model", MIGRATIONS) as (raw, tensors):
         needed = select_plugins(offered, raw["plugins"], shown(path))
         saved = _Description.model_validate(raw, context=needed)

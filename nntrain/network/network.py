@@ -1,5 +1,6 @@
 """A stack of layers with its weights and buffers."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nntrain.core.errors import InputError
-from nntrain.core.machine import available_cores
+from nntrain.core.machine import ProcessLock, thread_count
 from nntrain.core.types import Array, Engine, Shape
 from nntrain.core.wording import spell_shape
 from nntrain.engine.selftest import usable_engine
@@ -68,12 +69,13 @@ class Network:
         self.arena = Arena(plan, self.dtype)
         self.arena.initialize(self.rng)
         self.copy = copy
-        self.cores = threads or available_cores()
+        self.cores = thread_count(threads)
         self.buffers = self._buffers(self.cores, capacity=0)
         self._scoring: dict[int, Buffers] = {}
         self._scoring_rows = planning.scoring_rows(root)
         self._products = sum(node.products for _, node in self.root.walk())
         self._last: Batch | None = None
+        self._busy, self._forwards, self._thread = ProcessLock(), 0, threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies are built anew: views into the arena would come apart if they were copied."""
@@ -101,7 +103,21 @@ class Network:
 
     def forward(self, x: ArrayLike, out: Array | None = None, *, training: bool = False) -> Array:
         """`training` turns on dropout and batch statistics. `out` may be `x` itself."""
-        x = np.asarray(x)
+        with self._busy:
+            self._thread.last_forward = self._forwards = self._forwards + 1
+            return self._forward(np.asarray(x), out, training)
+
+    def backward(self, dy: ArrayLike, out: Array | None = None) -> Array:
+        """Return the gradient at the last `forward`'s input, and fill `grads`."""
+        with self._busy:
+            if getattr(self._thread, "last_forward", self._forwards) != self._forwards:
+                raise InputError(
+                    "Another thread has called forward since this one did, and backward needs its "
+                    "values. Give each thread its own copy.deepcopy of the network."
+                )
+            return self._backward(np.asarray(dy), out)
+
+    def _forward(self, x: Array, out: Array | None, training: bool) -> Array:
         if x.shape[1:] != self.input_shape or not len(x):
             raise InputError(
                 f"forward needs rows of {spell_shape(self.input_shape)}, shaped "
@@ -123,11 +139,9 @@ class Network:
         self._last = batch
         return out
 
-    def backward(self, dy: ArrayLike, out: Array | None = None) -> Array:
-        """Return the gradient at the last `forward`'s input, and fill `grads`."""
+    def _backward(self, dy: Array, out: Array | None) -> Array:
         if (batch := self._last) is None:
             raise InputError("backward needs the values of a forward pass. Call forward first.")
-        dy = np.asarray(dy)
         if dy.shape != batch.y.shape:
             raise InputError(
                 f"backward needs dy in the last output's shape, {batch.y.shape}, not {dy.shape}."

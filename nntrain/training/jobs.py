@@ -32,6 +32,7 @@ Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 15
+_MOST_WINDOWS_WORKERS = 61  # The most that Python's process pool allows there.
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ def local_threads(count: int) -> Iterator[Workers]:
 @contextmanager
 def local_processes(count: int) -> Iterator[Workers]:
     """Processes start more slowly than threads, but small networks do not contend for the GIL."""
+    if os.name == "nt":
+        count = min(count, _MOST_WINDOWS_WORKERS)
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
     others = set(multiprocessing.active_children())
     try:

@@ -10,7 +10,7 @@ from nntrain.config.plugins import Plugins, select_plugins, shipped
 from nntrain.config.yaml_text import dump_yaml, parse_yaml
 from nntrain.core.errors import InputError
 from nntrain.core.files import locked, write_text
-from nntrain.core.machine import available_cores
+from nntrain.core.machine import thread_count
 from nntrain.core.notices import notices
 from nntrain.core.types import Engine
 from nntrain.data.options import Source
@@ -35,7 +35,7 @@ def start_run(
 ) -> Outcome:
     if save and out is not None:
         Run(out).require_unused()
-    threads = threads or available_cores()
+    threads = thread_count(threads)
     with _connected(scheduler, plugins) as remote:
         experiment = prepare(document, plugins, pilots=True, engine=engine)
         check_plugins(experiment)

@@ -43,6 +43,24 @@ def test_a_damaged_entry_is_made_again_and_a_failed_read_leaves_no_rows():
     assert not entries()
 
 
+def test_an_edit_that_keeps_the_size_and_time_is_noticed():
+    path = write_rows("t.csv", "a,b,y", ROWS)
+    before, status = read(path, memory_mb=0)[1].fingerprint(), path.stat()
+    path.write_text(path.read_text().replace("\n5,", "\n6,"))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert read(path, memory_mb=0)[1].fingerprint() == read(path)[1].fingerprint() != before
+
+
+@pytest.mark.parametrize("name", ["x.npy", "y.npy", "index.json"])
+def test_damage_that_leaves_an_entry_readable_is_noticed(name):
+    expected = read(write_rows("t.csv", "a,b,y", ROWS), memory_mb=0)[1].fingerprint()
+    file = entries()[0].with_name(name)
+    content = file.read_bytes()
+    zeroed = content[:200] + bytes(len(content) - 200)
+    file.write_bytes(content.replace(b"599", b"300") if name == "index.json" else zeroed)
+    assert read("t.csv", memory_mb=0)[1].fingerprint() == expected
+
+
 def test_training_from_the_cache():
     write_rows("t.csv", "a,y", [(n // 300 + n % 7 / 10, n // 300) for n in range(600)])
     model = fit("t.csv", {"target": "y", "memory_mb": 0})

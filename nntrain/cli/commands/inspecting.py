@@ -120,12 +120,12 @@ def profile(
     """Time each layer's forward and backward pass in a step."""
     from nntrain.cli.terminal import show, show_json
     from nntrain.cli.views import describe_profile
-    from nntrain.core.machine import available_cores
+    from nntrain.core.machine import thread_count
     from nntrain.training.preparation import prepare
     from nntrain.training.profiling import profile_step
 
     experiment = prepare(document_from(source, settings), plugins_from(plugin), engine=engine)
-    timings = profile_step(experiment, threads or available_cores())
+    timings = profile_step(experiment, thread_count(threads))
     if json:
         show_json(
             {"batch_size": experiment.batch_rows, "parts": [asdict(part) for part in timings]}

@@ -1,5 +1,6 @@
 """Storage for a data set's rows: in memory or, past a budget, in memory-mapped cache files."""
 
+import functools
 import hashlib
 import json
 import logging
@@ -43,16 +44,17 @@ def read_through_cache(
 ) -> tuple[Schema, Dataset]:
     """`read` asks its allocator for `x`. Rows past the budget are read only once.
 
-    An entry is named by the source and the `settings` that read it, and holds the source's sizes
-    and times: when those change, it is replaced.
+    An entry is named by the source and the `settings` that read it, and holds digests of the source
+    and of itself. If either has changed, it is replaced.
     """
     path = options.train.x
     if not isinstance(path, Path):
         return read(np.empty)
     entry = cache_folder() / _digest([nntrain.__version__, os.path.realpath(path), settings])
     index = entry / "index.json"
-    stamp = _digest(list(_stamps(path)))
-    if (found := _open(entry, stamp, parse_schema)) is not None:
+    # Rows that fit in memory never need this, so it is not worked out until it is asked for.
+    source_digest = functools.cache(lambda: _digest(list(_file_digests(options.train.paths))))
+    if (found := _open(entry, source_digest, parse_schema)) is not None:
         return found
 
     with ExitStack() as writing, _recording_notices() as recorded:
@@ -61,6 +63,7 @@ def read_through_cache(
             size = math.prod(shape) * np.dtype(dtype).itemsize
             if size <= options.memory_mb * 1e6:
                 return np.empty(shape, dtype)
+            source_digest()  # Before the rows are read, in case the source changes meanwhile.
             entry.mkdir(0o700, parents=True, exist_ok=True)
             writing.enter_context(locked(entry, wait=True))
             for stale in (index, *entry.glob("*.npy")):
@@ -81,21 +84,27 @@ def read_through_cache(
         names = [name for name in _ARRAYS if getattr(data, name) is not None]
         for name in names[1:]:
             np.save(entry / f"{name}.npy", getattr(data, name))
-        about = {"stamp": stamp, "rows": len(data), "arrays": names, "notices": recorded}
-        write_text(index, json.dumps(about | {"schema": schema.model_dump(mode="json")}))
+        about = {
+            "source": source_digest(),
+            "rows": len(data),
+            "arrays": names,
+            "notices": recorded,
+            "schema": schema.model_dump(mode="json"),
+        }
+        write_text(index, json.dumps(about | {"digest": _entry_digest(entry, about)}))
         return schema, _mapped(entry, about)
 
 
 def _open(
-    entry: Path, stamp: str, parse_schema: Callable[[Any], Schema]
+    entry: Path, source_digest: Callable[[], str], parse_schema: Callable[[Any], Schema]
 ) -> tuple[Schema, Dataset] | None:
     try:
         about = json.loads((entry / "index.json").read_bytes())
-        if about["stamp"] != stamp:
+        if about.pop("digest") != _entry_digest(entry, about) or about["source"] != source_digest():
             return None
         found = parse_schema(about["schema"]), _mapped(entry, about)
-    except (OSError, ValueError, LookupError, EOFError):  # Absent or damaged: it is made again.
-        return None
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return None  # It is absent or damaged, and is made again.
     for level, message in about["notices"]:
         notices.log(level, message)
     return found
@@ -109,10 +118,22 @@ def _mapped(entry: Path, about: dict[str, Any]) -> Dataset:
     return Dataset(**arrays)
 
 
-def _stamps(path: Path) -> Iterator[tuple[str, int, int]]:
-    for file in find_images(path, quietly=True) if path.is_dir() else [path]:
-        status = file.stat() if file.exists() else file.lstat()
-        yield str(file), status.st_size, status.st_mtime_ns
+def _entry_digest(entry: Path, about: dict[str, Any]) -> str:
+    return _digest([about, *(_file_digest(entry / f"{name}.npy") for name in about["arrays"])])
+
+
+def _file_digests(paths: list[Path]) -> Iterator[tuple[str, str]]:
+    for path in paths:
+        for file in find_images(path, quietly=True) if path.is_dir() else [path]:
+            yield str(file), _file_digest(file)
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:  # Whatever reads the file will say why it cannot.
+        return ""
 
 
 def _digest(value: Any) -> str:

@@ -63,7 +63,8 @@ class Parquet(Table):
 
         self.label = shown(path)
         try:
-            self.file = pyarrow.parquet.ParquetFile(path)
+            # With pre_buffer, or with no buffer_size, far more than one batch is held in memory.
+            self.file = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
         except (pa.ArrowException, OSError) as error:
             raise self._damaged() from error
         super().__init__(self.label, reading, self.file.schema_arrow.names, self.label)
