@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import sys
@@ -19,6 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # The imports make very many objects and no garbage: sweeping them, also at exit, is wasted.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # What is redirected is UTF-8 in any locale.
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
     handler = _NoticeHandler()
     notices.addHandler(handler)
     notices.setLevel(logging.DEBUG)

@@ -3,6 +3,7 @@
 So `1e-3` is a number where a number is wanted, and `no` is a name where a name is.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ MAX_DEPTH = 40
 MAX_VALUES = 100_000
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_ODD_SPACE = re.compile(r"""^(?:[ -]*|[^"'#\n]*: *)[\u00a0\u2007\u202f]""", re.MULTILINE)
 
 
 @dataclass
@@ -28,6 +30,12 @@ class Parsed:
 
 
 def parse_yaml(text: str, label: str) -> Parsed:
+    if found := _ODD_SPACE.search(text):
+        line = text.count("\n", 0, found.end()) + 1
+        raise InputError(
+            f"{label}:{line}: has a no-break space, as text that is copied from a page often does, "
+            "where YAML needs an ordinary one. Type the line's spaces again."
+        )
     try:
         return _Parser(yaml.parse(text, yaml.BaseLoader), label).parse()
     except yaml.MarkedYAMLError as error:

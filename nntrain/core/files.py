@@ -1,6 +1,5 @@
 """Reading and writing files so that a failure is named and loses nothing."""
 
-import gzip
 import os
 import stat
 import time
@@ -8,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 import psutil
 
@@ -143,11 +142,6 @@ def is_locked(folder: Path) -> bool:
             return False
     except OSError as error:
         return isinstance(error, filelock.Timeout)
-
-
-def open_bytes(path: Path) -> IO[bytes]:
-    """Open a file, unzipping it if its name ends in .gz."""
-    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def shown(path: Path) -> str:

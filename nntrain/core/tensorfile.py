@@ -18,6 +18,8 @@ FORMAT_VERSION = 2
 
 # Everything goes under one key: safetensors orders several at random, and files must repeat.
 _KEY = "nntrain"
+_LONGEST_IN_HEADER = 10_000_000
+"""safetensors limits its header to 100 MB, so a longer description is stored as a tensor."""
 
 
 def write(path: Path, kind: str, description: Any, tensors: Mapping[str, Array]) -> None:
@@ -28,6 +30,9 @@ def write(path: Path, kind: str, description: Any, tensors: Mapping[str, Array])
         "sha256": _checksum(description, tensors),
         "description": description,
     }
+    if len(text := json.dumps(description)) > _LONGEST_IN_HEADER:
+        tensors[_KEY] = np.frombuffer(text.encode(), np.uint8)
+        del envelope["description"]
     with replacing(path) as file:
         file.write(safetensors.numpy.save(tensors, {_KEY: json.dumps(envelope)}))
 
@@ -59,6 +64,8 @@ def reading(
             if envelope["kind"] != kind or envelope["format_version"] < 1:
                 raise refusal(f"is not a {kind} file. Give the run's folder instead.")
             tensors = {name: file.get_tensor(name) for name in list(file.keys())}
+        if _KEY in tensors:
+            envelope["description"] = json.loads(tensors.pop(_KEY).tobytes())
         if envelope["sha256"] != _checksum(envelope["description"], tensors):
             raise ValueError("its checksum does not match")
         for version, migrate in sorted((migrations or {}).items()):

@@ -1,7 +1,7 @@
 """Rows as they are read, before any split or encoding."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,8 @@ class Dataset:
     """Each row's time or group."""
     kept: Mapping[str, Any] = field(default_factory=dict)
     """Columns to copy to the predictions."""
+    labels: Sequence[str] = ()
+    """Some of the labels as the source spells them, for messages."""
 
     def __len__(self) -> int:
         return len(self.x)

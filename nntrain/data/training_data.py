@@ -39,8 +39,7 @@ class TrainingData:
             return TrainingData(schema, train, train)
         validation = schema.read(options.validation, options.reading())
         known = schema.target.known(validation.y)
-        if not known.any():
-            raise InputError(f"{options.validation}: has none of the training classes.")
+        schema.require_known_targets(validation.y, options.validation, options.reading())
         if not known.all():
             unknown = counted(int((~known).sum()), "row")
             notices.warning(f"{options.validation}: left out {unknown} of classes not in training.")

@@ -90,6 +90,7 @@ def _on_source(model: Model, source: Source, role: str, reading: Mapping[str, An
     if x is None:
         raise InputError(f"{source}: has no rows with a target. Add some, or use predict.")
     truth = np.concatenate(truths)
+    model.schema.require_known_targets(truth, source, reading)
     if unknown := int(np.sum(~model.task.known(truth))):
         notices.warning(
             f"{source}: {counted(unknown, 'row')} of classes not in training count as wrong."

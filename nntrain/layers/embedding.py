@@ -44,7 +44,10 @@ class Embedding(Layer):
         dx[...] = 0
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        return onnx.Gather(own.weight, onnx.Cast(x, to=np.int64))
+        # Gather would count a negative index from the end, but it refuses one past the end.
+        valid = onnx.And(onnx.GreaterOrEqual(x, 0.0), onnx.Equal(x, onnx.Floor(x)))
+        index = onnx.Where(valid, x, float(self.tokens))
+        return onnx.Gather(own.weight, onnx.Cast(index, to=np.int64))
 
     @classmethod
     def examples(cls) -> list[tuple[dict[str, Any], Shape]]:

@@ -10,6 +10,7 @@ from nntrain.core.wording import spell_shape
 from nntrain.layers.base import Graph, Own
 
 Padding = Literal["same", "valid"]
+LONGEST = 1_000_000
 PADDING_HELP = "`same` pads, to give the input's size over the stride; `valid` does not pad."
 
 
@@ -54,6 +55,8 @@ class Window(NamedTuple):
             taps, step, spacing = (
                 n if isinstance(n, int) else n[axis] for n in (size, stride, dilation)
             )
+            if max(taps, step, spacing) > LONGEST:
+                raise ValueError(f"has a window, stride or dilation past {LONGEST:,}. Lower it.")
             span = (taps - 1) * spacing + 1
             outputs = -(-length // step) if padding == "same" else (length - span) // step + 1
             if outputs < 1:

@@ -104,6 +104,7 @@ class Model:
 
     def estimate(self, x: Array) -> Array:
         """Probabilities or numbers for rows of `Dataset.x`, from the members' mean score."""
+        self.head.require_tokens(x)
         result = np.empty((len(x), len(self.baseline)), order="F")
 
         def work(some: slice, thread: int) -> None:

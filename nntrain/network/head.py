@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
-from nntrain.core.types import Engine, Shape
+import numpy as np
+
+from nntrain.core.types import Array, Engine, Shape
 from nntrain.engine.edits import is_edited
 from nntrain.layers import Sigmoid
 from nntrain.layers.base import Stack
+from nntrain.layers.embedding import TokenError
 from nntrain.layers.inverses import Log, Logit
 from nntrain.losses import ClassLoss, Loss
 from nntrain.network.links import BUILT_IN_LINKS, Link
@@ -44,6 +47,11 @@ class Head:
         if self.link == "sigmoid":
             return (*self.stack, Logit())
         return self.stack
+
+    def require_tokens(self, x: Array) -> None:
+        """An encoder turns a missing value into 0, which an embedding would take for a token."""
+        if (limit := self.stack[0].index_limit()) and np.isnan(x.min(initial=0)):
+            raise TokenError(np.nan, limit)
 
     def plugin_names(self, shape: Shape) -> tuple[str, ...]:
         layers = (part.layer for _, part, _ in plan_stack(self.stack, shape).walk())

@@ -73,6 +73,8 @@ def _build(
     else:
         encoders = [source.member_for(fold).encoder for fold in range(len(folds))]
     head = task.fit_head(config.model, config.loss, encoders[0].shape)
+    head.require_tokens(data.train.x)
+    head.require_tokens(data.validation.x)
     config = config.model_copy(update={"data": options, "model": head.stack, "loss": head.loss})
     inherited = []
     if source is not None:

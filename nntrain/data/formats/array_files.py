@@ -15,10 +15,12 @@ import numpy as np
 from numpy.lib import format as npy
 
 from nntrain.core.errors import InputError
-from nntrain.core.files import open_bytes, shown
+from nntrain.core.files import shown
 from nntrain.core.machine import memory_limit
+from nntrain.core.notices import notices
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import listed, spell_bytes
+from nntrain.data.formats.archives import open_bytes
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _BLOCK = 1 << 20
@@ -33,7 +35,18 @@ def load_array(given: Any, name: str) -> Array:
     """`given` is a path or an array. `name` says which array to take from a .npz file."""
     if isinstance(given, Path):
         return read_npz(given, name) if given.suffix.lower() == ".npz" else read_array(given)
-    return np.asarray(given)
+    return unmasked(given)
+
+
+def unmasked(given: Any) -> Array:
+    """A plain array, in which what a masked array hides is missing: NaN, or None among text."""
+    values = np.asarray(given)
+    # Looking for the attribute saves importing numpy.ma.
+    if not (isinstance(given, np.ndarray) and np.any(hidden := getattr(given, "mask", False))):
+        return values
+    filled = values.astype(np.result_type(values, "f4") if values.dtype.kind in "biuf" else object)
+    filled[hidden] = None
+    return filled
 
 
 def read_npz(path: Path, name: str) -> Array:
@@ -45,6 +58,8 @@ def read_npz(path: Path, name: str) -> Array:
                 f'{shown(path)}: needs one array "{name}", but holds {listed(members) or "none"}. '
                 "Save it with numpy.savez(path, x=..., y=...)."
             )
+        if name == "x" and (others := [key for key in members if key.lower() not in ("x", "y")]):
+            notices.warning(f"{shown(path)}: only x and y are read, and not {listed(others)}.")
         with archive.open(matches[0]) as file:
             return _read_body(path, file, *_npy_header(path, file))
 

@@ -55,12 +55,14 @@ class ArraySchema(Schema):
         if keep:
             raise InputError("--keep needs a table: arrays have no named columns. Leave it out.")
         x, y = self.inputs[0].read(load_array(source.x, "x"), source), np.empty(0)
+        labels: list[str] = []
         if labelled:
             x, raw = _with_targets(source, x)
             y = self.target.encode(raw, str(source))
+            labels = [str(label) for label in np.unique(raw[:100])]
         step = max(1, _CHUNK_VALUES // math.prod(self.shape))
         for start in range(0, len(x), step):
-            yield Dataset(x[start : start + step], y[start : start + step])
+            yield Dataset(x[start : start + step], y[start : start + step], labels=labels)
 
 
 def read_training_arrays(options: DataOptions) -> tuple[Schema, Dataset]:

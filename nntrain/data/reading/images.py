@@ -71,14 +71,14 @@ class ImageSchema(Schema):
         else:
             paths = find_images(given)
         y = self.target.encode(np.array(labels), str(source)) if labelled else np.empty(0)
+        spellings = list(dict.fromkeys(labels)) if labelled else []
         step = max(1, _CHUNK_VALUES // math.prod(self.shape))
         for start in range(0, len(paths), step):
             some = paths[start : start + step]
             x = np.empty((len(some), *self.shape), np.uint8)
             image.read_files(some, x, start, len(paths))
-            yield Dataset(
-                x, y[start : start + step], kept={"file": [as_text(shown(path)) for path in some]}
-            )
+            kept = {"file": [as_text(shown(path)) for path in some]}
+            yield Dataset(x, y[start : start + step], kept=kept, labels=spellings)
 
 
 def read_training_images(options: DataOptions, allocate: Allocator) -> tuple[Schema, Dataset]:

@@ -10,6 +10,7 @@ import numpy as np
 from nntrain.core.errors import InputError
 from nntrain.core.options import Options
 from nntrain.core.types import Array, Shape
+from nntrain.core.wording import listed
 from nntrain.data.dataset import Dataset
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.inputs import Column, Input, InputColumn
@@ -76,6 +77,15 @@ class Schema(Options):
     @property
     def holds_images(self) -> bool:
         return False
+
+    def require_known_targets(self, y: Array, source: Source, reading: Mapping[str, Any]) -> None:
+        """Refuse rows to score if none has a class of training: they are spelled another way."""
+        if not self.target.known(y).any():
+            labels = next(self.chunks(source, labelled=True, reading=reading)).labels
+            raise InputError(
+                f"{source}: has none of the training classes. Its labels are {listed(labels)}, but "
+                f"training had {listed(self.target.label_names)}. Spell them in the same way."
+            )
 
     def feature_names(self) -> list[str]:
         """A name for each position along the first axis of a sample."""

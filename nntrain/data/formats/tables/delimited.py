@@ -1,8 +1,9 @@
-"""CSV and TSV. Arrow reads regular rows fast; at the first irregular one, Python takes over."""
+"""Delimited text. Arrow reads regular rows fast; at the first irregular one, Python takes over."""
 
 import csv
 import io
 import re
+import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,9 +17,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from nntrain.core.errors import InputError
-from nntrain.core.files import open_bytes, shown
+from nntrain.core.files import shown
 from nntrain.core.machine import SharedSetting
+from nntrain.core.options import fold_name
 from nntrain.core.types import Array
+from nntrain.data.formats.archives import is_zip, open_bytes
 from nntrain.data.formats.tables.grid import HEAD_RECORDS, Grid, Line, usual_width
 from nntrain.data.formats.tables.table import Chunk, as_floats, as_text, holds
 from nntrain.data.options import Reading
@@ -47,12 +50,11 @@ class Delimited(Grid):
         self.path = path
         with open_text(path, reading.encoding) as file:
             head = list(islice((line for line in file if line.strip()), HEAD_RECORDS))
-        if any("\0" in line for line in head):
-            raise _not_text(shown(path), reading.encoding)
+        _refuse_other_formats(path, reading.encoding, head)
         declared = re.fullmatch(r'"?sep=(.)"?\W*', head[0] if head else "", re.IGNORECASE)
         self.declares_delimiter = declared is not None
         self.delimiter = reading.delimiter or (
-            declared[1] if declared else max(_DELIMITERS, key=lambda mark: _regularity(head, mark))
+            declared[1] if declared else _likeliest_delimiter(head, expected)
         )
         super().__init__(shown(path), reading, expected)
 
@@ -91,6 +93,8 @@ class Delimited(Grid):
     def _regular_chunks(self) -> Iterator[Chunk]:
         names = [str(index) for index in range(len(self.names))]
         if len(names) == 1:  # Here a blank line may be a gap, and must be counted.
+            raise _IrregularError
+        if is_zip(self.path):  # Arrow cannot unzip.
             raise _IrregularError
         zipped = "gzip" if self.path.suffix.lower() == ".gz" else None
         reader = pyarrow.csv.open_csv(
@@ -134,7 +138,7 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
         raise InputError(f"{shown(path)}: cannot be read ({cause}). Check the file.") from error
 
 
-_UNREADABLE = (OSError, EOFError, zlib.error)
+_UNREADABLE = (OSError, EOFError, zlib.error, zipfile.BadZipFile)
 
 
 class _IrregularError(Exception):
@@ -146,6 +150,33 @@ def _not_text(place: str, encoding: str) -> InputError:
         f"{place}: this is not {encoding.upper()} text. Save it as UTF-8, or set data.encoding: "
         "Windows programs often write cp1252 or utf-16."
     )
+
+
+def _refuse_other_formats(path: Path, encoding: str, head: list[str]) -> None:
+    text = "".join(head)
+    if text.count("\0") > len(text) / 4:  # UTF-16 gives one for each Latin letter.
+        raise _not_text(shown(path), encoding)
+    if "\0" in text:
+        with open_text(path, encoding) as file:
+            line = next(number for number, row in enumerate(file, start=1) if "\0" in row)
+        raise InputError(
+            f"{shown(path)}:{line}: holds a NUL byte, so it is damaged or is not a table. Remove "
+            "the byte, or save the table again."
+        )
+    if re.search(r"^\s*@relation\s", text, re.IGNORECASE | re.MULTILINE) or (
+        path.suffix.lower() == ".arff"
+    ):
+        raise InputError(f"{shown(path)}: is an ARFF file, which is not read. Save it as CSV.")
+
+
+def _likeliest_delimiter(head: list[str], expected: Sequence[str]) -> str:
+    """Spaces also stand within cells, so they count only where nothing else divides the rows."""
+    regularity = {mark: _regularity(head, mark) for mark in _DELIMITERS}
+    is_one_column = any(fold_name(line) in map(fold_name, expected) for line in head[:1])
+    spaced = _regularity([line.strip() for line in head], " ") > 0.9 * len(head)
+    if max(regularity.values()) <= 0 and spaced and not is_one_column:
+        return " "
+    return max(_DELIMITERS, key=regularity.__getitem__)
 
 
 def _regularity(lines: list[str], delimiter: str) -> int:

@@ -1,6 +1,5 @@
 """Opening a table of any format."""
 
-import datetime
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -13,11 +12,22 @@ import pyarrow as pa
 from nntrain.core.errors import InputError, import_extra
 from nntrain.core.files import shown
 from nntrain.core.wording import listed, quoted, suggest
+from nntrain.data.formats.archives import inner_name, is_zip
 from nntrain.data.formats.array_files import is_array_file
 from nntrain.data.formats.tables.delimited import Delimited, open_text
 from nntrain.data.formats.tables.grid import Grid, Line
-from nntrain.data.formats.tables.table import CHUNK_CELLS, Chunk, Table, text_chunks
+from nntrain.data.formats.tables.table import (
+    CHUNK_CELLS,
+    Chunk,
+    Table,
+    encodable,
+    spelled,
+    text_chunks,
+)
 from nntrain.data.options import Reading, Source
+
+_PARQUET = (".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
 def open_table(source: Source, reading: Reading, expected: Sequence[str]) -> Table:
@@ -25,12 +35,14 @@ def open_table(source: Source, reading: Reading, expected: Sequence[str]) -> Tab
         return Frame(source.x, reading, {} if source.y is None else {expected[0]: source.y})
     if path.is_dir() or is_array_file(path):
         raise InputError(f"{source}: is not a table, but the model takes one. Give a CSV file.")
-    name = path.name.lower().removesuffix(".gz")
-    if name.endswith((".parquet", ".pq")):
+    name = inner_name(path)
+    if is_zip(path) and name.endswith((*_PARQUET, *_WORKBOOKS)):
+        raise InputError(f"{source}: holds {quoted(name)}, which is not text. Unzip it.")
+    if name.endswith(_PARQUET):
         return Parquet(path, reading)
     if name.endswith((".jsonl", ".ndjson", ".json")):
         return JsonLines(path, reading)
-    if name.endswith((".xlsx", ".xlsm", ".xls", ".ods")):
+    if name.endswith(_WORKBOOKS):
         return Sheet(path, reading, expected)
     return Delimited(path, reading, expected)
 
@@ -43,7 +55,7 @@ class Frame(Table):
             keys = dict.fromkeys(key for row in frame for key in row)
             frame = {key: [row.get(key) for row in frame] for key in keys}
         if hasattr(frame, "items"):
-            names = [str(name) for name, _ in frame.items()]
+            names = [encodable(str(name)) for name, _ in frame.items()]
             self.table = pa.table([_to_arrow(cells) for _, cells in frame.items()], names=names)
         else:
             self.table = frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
@@ -90,7 +102,7 @@ class JsonLines(Table):
         super().__init__(self.label, reading, self.keys, self.label)
 
     def read(self) -> Iterator[Chunk]:
-        rows = ([_spelled(row.get(key)) for key in self.keys] for _, row in self._objects())
+        rows = ([spelled(row.get(key)) for key in self.keys] for _, row in self._objects())
         return text_chunks(rows, len(self.keys))
 
     def place(self, row: int) -> str:
@@ -133,17 +145,7 @@ class Sheet(Grid):
 
     def records(self) -> Iterator[Line]:
         for line, row in enumerate(self.cells, start=1):
-            yield line, [_spelled(cell) or "" for cell in row]
-
-
-def _spelled(value: Any) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, float):
-        return None if value != value else repr(float(value)).removesuffix(".0")
-    if isinstance(value, datetime.timedelta):
-        return _spelled(value.total_seconds())
-    return json.dumps(value) if isinstance(value, bool | Mapping | list) else str(value)
+            yield line, [spelled(cell) or "" for cell in row]
 
 
 def _to_arrow(cells: Any) -> Any:
@@ -151,9 +153,10 @@ def _to_arrow(cells: Any) -> Any:
         cells = [cells]  # One row, given as a dict of values.
     try:
         return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # Mixed types are settled as a CSV's would be.
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+        # Mixed or unusual types are settled as a CSV's would be.
         values = cells.to_numpy(object, na_value=None) if hasattr(cells, "to_numpy") else cells
-        return pa.array([_spelled(value) for value in np.asarray(values, object)], pa.string())
+        return pa.array([spelled(value) for value in np.asarray(values, object)], pa.string())
 
 
 def _chunk_rows(table: Table) -> int:

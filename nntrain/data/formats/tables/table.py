@@ -1,9 +1,12 @@
 """What every table format offers: names, and chunks of columns."""
 
+import datetime
+import json
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -42,7 +45,7 @@ class Table(ABC):
         self.left_out: Counter[str] = Counter()
         if len(names) > MAX_COLUMNS:
             raise InputError(f"{place}: has over {MAX_COLUMNS:,} columns. Save it as arrays.")
-        self.names = [name.strip() or f"column{i}" for i, name in enumerate(names, start=1)]
+        self.names = [encodable(name).strip() or f"column{i}" for i, name in enumerate(names, 1)]
         self._exact = {name: index for index, name in enumerate(self.names)}
         if len(self._exact) < len(names):
             name = Counter(self.names).most_common(1)[0][0]
@@ -105,7 +108,39 @@ def as_text(cells: Cells) -> Cells:
     """Trimmed text, with null where a typed column has a gap."""
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
+    if _needs_python_to_spell(getattr(cells.type, "storage_type", cells.type)):
+        cells = pa.array([spelled(value) for value in cells.to_pylist()], pa.string())
     return pc.utf8_trim_whitespace(cells if is_text(cells) else cells.cast(pa.string()))
+
+
+def spelled(value: Any) -> str | None:
+    """Any Python value as the text of a cell, or None if it is missing."""
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return encodable(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, float):
+        return None if value != value else repr(float(value)).removesuffix(".0")
+    if isinstance(value, datetime.timedelta):
+        return spelled(value.total_seconds())
+    if isinstance(value, bool | Mapping | list):
+        with suppress(TypeError):
+            return json.dumps(value)
+    return encodable(str(value))
+
+
+def encodable(text: str) -> str:
+    """Half of a surrogate pair, which JSON can hold and UTF-8 cannot, is written as its escape."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def _needs_python_to_spell(kind: pa.DataType) -> bool:
+    types = pa.types
+    is_bytes = types.is_binary(kind) or types.is_large_binary(kind) or types.is_binary_view(kind)
+    others = types.is_fixed_size_binary, types.is_nested, types.is_interval
+    return bool(is_bytes or any(test(kind) for test in others))
 
 
 # Arrow's own conversions import pandas where it is installed, which takes longer than most reading.

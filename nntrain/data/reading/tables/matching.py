@@ -63,7 +63,8 @@ def read_matching(
             table.left_out["without a target"] += len(present) - int(present.sum())
             if present.any():
                 y = targets.encode(target.task, values[present, -1])
-                yield Dataset(np.ascontiguousarray(values[present, :-1]), y)
+                x = np.ascontiguousarray(values[present, :-1])
+                yield Dataset(x, y, labels=list(targets.counts))
     else:
         for values, chunk in read_rows(chunks, readers):
             cells = {name: chunk[index] for name, index in kept.items()}

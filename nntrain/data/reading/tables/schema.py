@@ -15,7 +15,7 @@ from nntrain.core.wording import counted, listed, quoted
 from nntrain.data.dataset import Dataset
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.encoding.columns import ColumnEncoder
-from nntrain.data.formats.array_files import is_array_file, load_array
+from nntrain.data.formats.array_files import is_array_file, load_array, unmasked
 from nntrain.data.formats.tables.numbers import LARGEST
 from nntrain.data.inputs import Column, InputColumn, SavedColumn
 from nntrain.data.options import DataOptions, Reading, Source
@@ -108,7 +108,7 @@ class TableSchema(Schema):
         if isinstance(given, list | tuple) and given and not isinstance(given[0], Mapping):
             given = np.array(given, dtype=object)
         if isinstance(given, np.ndarray):
-            given = np.atleast_2d(given)
+            given = np.atleast_2d(unmasked(given))
             columns = self._columns_of(given)
             if self._is_ready(given) and not keep:
                 used = [i for i, column in enumerate(columns) if isinstance(column, InputColumn)]
