@@ -166,3 +166,60 @@ def test_the_default_flips_only_where_a_mirror_keeps_the_meaning(handed):
     x[y == 1, :4] += 100
     nntrain.train((x.mT if handed else x, y), settings={"training.epochs": 1}, out="run")
     assert f"flip: {str(not handed).lower()}" in Path("run/config.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("train_set", "test_set"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("train/train", "test/test"),
+        ("archive/TrainImages", "archive/TestImages"),
+        ("training-data", "test"),
+    ],
+)
+def test_split_folders_never_become_classes(cli, train, test):
+    folder(f"root/{train}")
+    folder(f"root/{test}", count=3)
+    assert fit("root", model=STACK, out="run").classes == ["dark", "light"]
+    scores = [cli("eval", "run", *data, "--json").json for data in ((), ("root",))]
+    assert [score["rows"] for score in scores] == [6, 6]
+
+
+def test_two_training_folders_are_refused():
+    for name in ("train_a", "train_b", "test"):
+        folder(f"root/{name}", count=2)
+    with pytest.raises(InputError, match=r'"train_a".*"train_b", for one purpose'):
+        fit("root", model=STACK)
+
+
+def test_classes_whose_names_hold_such_words_stay_classes():
+    names = ["freight_train", "test_tube", "toy_test", "toy_train"]
+    folder("root", names)
+    assert fit("root", model=STACK).classes == names
+
+
+def test_a_test_folder_of_one_class_keeps_its_name(cli):
+    folder("root")
+    fit("root", model=STACK, out="run")
+    folder("test/dark", ["june", "july"], count=2)
+    assert cli("eval", "run", "test", "--json").json["rows"] == 4
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "MPO"])
+def test_an_image_on_its_side_is_sized_upright(kind, caplog):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    image = Image.fromarray(np.rot90(UPRIGHT))
+    frames = {"save_all": True, "append_images": [image]} if kind == "MPO" else {}
+    save("turned.jpg", image, format=kind, exif=exif, **frames)
+    assert decoding.survey([Path("turned.jpg")])[0].tolist() == [list(UPRIGHT.shape)]
+    decoded("turned.jpg")
+    assert "first page" not in caplog.text
+
+
+def test_later_pages_are_counted(caplog):
+    save("pages.tif", UPRIGHT, save_all=True, append_images=[Image.fromarray(255 - UPRIGHT)])
+    save("first.tif", UPRIGHT)
+    np.testing.assert_array_equal(decoded("pages.tif"), decoded("first.tif"))
+    assert "Only the first page or frame is read of 1 image, such as pages.tif" in caplog.text

@@ -64,10 +64,9 @@ class ImageSchema(Schema):
             yield from arrays.chunks(source, labelled)
             return
         elif labelled:
-            parts = split_folders(given)
-            paths, labels = find_labelled(
-                parts.get("test") or parts.get("validation") or parts.get("train", given)
-            )
+            parts = split_folders(given, classes := self.target.label_names)
+            folder = parts.get("test") or parts.get("validation") or given
+            paths, labels = find_labelled(folder, classes)
         else:
             paths = find_images(given)
         y = self.target.encode(np.array(labels), str(source)) if labelled else np.empty(0)

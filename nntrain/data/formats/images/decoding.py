@@ -12,8 +12,9 @@ from PIL import ExifTags, Image, ImageOps
 from nntrain.core.errors import InputError, import_extra
 from nntrain.core.files import shown
 from nntrain.core.machine import SharedSetting, available_cores
-from nntrain.core.notices import report_progress
+from nntrain.core.notices import notices, report_progress
 from nntrain.core.types import Array, Shape
+from nntrain.core.wording import counted
 from nntrain.data.formats.images.folders import HEIC_ENDINGS
 
 MAX_PIXELS = 250_000_000
@@ -27,11 +28,17 @@ _ERRORS_LISTED = 10
 def decode_all(paths: Sequence[Path], out: Array, done: int = 0, total: int | None = None) -> None:
     """Fill `out`, which is uint8. For progress, `done` of `total` were read before these."""
 
+    with_pages: list[Path] = []
+
     def decode_some(start: int) -> list[str]:
         errors = []
         for index in range(start, min(start + _IMAGES_PER_JOB, len(paths))):
             try:
-                out[index] = _decode(paths[index], out.shape[1:])
+                with _opened(paths[index]) as image:
+                    # An MPO is a camera's JPEG, whose later frames are only previews.
+                    if image.format != "MPO" and getattr(image, "is_animated", False):
+                        with_pages.append(paths[index])
+                    out[index] = _pixels(image, out.shape[1:])
             except InputError as error:
                 errors.append(str(error))
         return errors
@@ -47,6 +54,11 @@ def decode_all(paths: Sequence[Path], out: Array, done: int = 0, total: int | No
         errors[_ERRORS_LISTED:] = [f"and {len(errors) - _ERRORS_LISTED:,} more"]
     if errors:
         raise InputError("\n".join(errors))
+    if with_pages:
+        notices.warning(
+            f"Only the first page or frame is read of {counted(len(with_pages), 'image')}, such as "
+            f"{shown(min(with_pages))}. To use the others, save each as a file."
+        )
 
 
 def survey(paths: Sequence[Path]) -> tuple[Array, bool]:
@@ -55,27 +67,24 @@ def survey(paths: Sequence[Path]) -> tuple[Array, bool]:
     with _decoders(paths):
         for path in paths:
             with suppress(InputError), _opened(path) as image:  # Decoding will name the errors.
-                sideways = (
-                    image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-                )
+                # For a TIFF, Pillow gives the upright size already.
+                orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+                sideways = image.format != "TIFF" and orientation in (5, 6, 7, 8)
                 sizes.append(image.size if sideways else image.size[::-1])
                 grey = grey and image.mode in _GREY_MODES
     return np.array(sizes or [(1, 1)]), grey
 
 
-def _decode(path: Path, shape: Shape) -> Array:
+def _pixels(image: Image.Image, shape: Shape) -> Array:
     height, width, channels = shape
-    with _opened(path) as image:
-        # A JPEG can be decoded at down to an eighth of its size, for a fraction of the work.
-        image.draft(None, (2 * max(height, width),) * 2)
-        ImageOps.exif_transpose(image, in_place=True)
-        plain = _eight_bit(image)
-        if plain.has_transparency_data:
-            plain = Image.alpha_composite(
-                Image.new("RGBA", plain.size, "white"), plain.convert("RGBA")
-            )
-        plain = plain.convert("L" if channels == 1 else "RGB")
-        return np.asarray(plain.resize((width, height), reducing_gap=3)).reshape(shape)
+    # A JPEG can be decoded at down to an eighth of its size, for a fraction of the work.
+    image.draft(None, (2 * max(height, width),) * 2)
+    ImageOps.exif_transpose(image, in_place=True)
+    plain = _eight_bit(image)
+    if plain.has_transparency_data:
+        plain = Image.alpha_composite(Image.new("RGBA", plain.size, "white"), plain.convert("RGBA"))
+    plain = plain.convert("L" if channels == 1 else "RGB")
+    return np.asarray(plain.resize((width, height), reducing_gap=3)).reshape(shape)
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

@@ -1,14 +1,15 @@
 """Finding the images in a folder."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
 from nntrain.core.errors import InputError
 from nntrain.core.files import shown
 from nntrain.core.notices import notices
-from nntrain.core.wording import counted
+from nntrain.core.wording import counted, listed
 
 HEIC_ENDINGS = (".heic", ".heif")
 _ENDINGS = (
@@ -28,6 +29,7 @@ _ROLES = {
     "validation": ("val", "valid", "validation"),
     "test": ("test", "testing"),
 }
+_MOST_WRAPPERS = 8
 
 
 def with_layout(data: Mapping[str, Any], root: Path) -> Mapping[str, Any]:
@@ -36,14 +38,47 @@ def with_layout(data: Mapping[str, Any], root: Path) -> Mapping[str, Any]:
     return {**parts, **data, "train": parts["train"]} if parts else data
 
 
-def split_folders(root: Path) -> dict[str, Path]:
-    """The train, validation and test folders in `root`, unless "train" is just a class there."""
-    inner = {path.name.lower(): path for path in root.glob("*/") if not _is_hidden(path.name)}
-    parts = {role: inner[name] for role, names in _ROLES.items() for name in names if name in inner}
-    divided = "train" in parts and (
-        len(parts) > 1 or (len(inner) == 1 and any(parts["train"].glob("*/")))
-    )
-    return parts if divided else {}
+def split_folders(root: Path, classes: Container[str] = ()) -> dict[str, Path]:
+    """The train, validation and test folders in `root`, unless those names are just classes."""
+    folders = _subfolders(_unwrapped(root, classes))
+    for train in sorted(folders, key=lambda path: len(path.name)):
+        # The others are named as it is: seg_train goes with seg_test, or with plain test.
+        if (rest := _without_role(train, "train")) is None or train.name in classes:
+            continue
+        found = {
+            role: [path for path in folders if _without_role(path, role) in (rest, [])]
+            for role in _ROLES
+        }
+        if rest:  # Of train_a and train_b, neither may be dropped.
+            found["train"] = [path for path in folders if _without_role(path, "train") is not None]
+        parts = {role: paths[0] for role, paths in found.items() if paths}
+        if len(parts) > 1 and (not rest or _subfolders(train)):
+            if twice := next((paths for paths in found.values() if len(paths) > 1), None):
+                names = listed(path.name for path in twice)
+                raise InputError(f"{shown(root)}: holds {names}, for one purpose. Keep one there.")
+            return parts
+    return {}
+
+
+def _without_role(folder: Path, role: str) -> list[str] | None:
+    """The other words of a folder's name, if one of its words is a name for this role."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+|[^\W_]", folder.name)]
+    others = [word for word in words if word not in _ROLES[role]]
+    return others if len(others) < len(words) else None
+
+
+def _unwrapped(root: Path, classes: Container[str]) -> Path:
+    """Go down through folders that hold just one other, as unzipping leaves them."""
+    for _ in range(_MOST_WRAPPERS):
+        inner = _subfolders(root)
+        if len(inner) != 1 or as_text(inner[0].name) in classes or not _subfolders(inner[0]):
+            break
+        root = inner[0]
+    return root
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*/") if not _is_hidden(path.name))
 
 
 def find_images(root: Path, quietly: bool = False) -> list[Path]:
@@ -70,9 +105,9 @@ def find_images(root: Path, quietly: bool = False) -> list[Path]:
     return images
 
 
-def find_labelled(root: Path) -> tuple[list[Path], list[str]]:
-    """The images, and for each the name of its subfolder."""
-    depth = len(root.parts)
+def find_labelled(root: Path, classes: Container[str] = ()) -> tuple[list[Path], list[str]]:
+    """The images, and for each the name of its subfolder. `classes` are those known so far."""
+    depth = len(_unwrapped(root, classes).parts)
     found = find_images(root)
     images = [path for path in found if len(path.parts) > depth + 1]
     if not images:
