@@ -5,7 +5,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+from matplotlib.figure import Figure
 
+from nntrain.report import plots
 from support import PENGUINS, fit, write_rows
 
 
@@ -63,3 +65,13 @@ def test_image_mistakes_have_thumbnails_and_lost_data_is_no_obstacle(cli):
     html, pictures = page(cli, "run")
     assert "Not scored" in html
     assert "Loss" in pictures
+
+
+def test_a_member_that_stops_early_does_not_move_the_others_curve():
+    history = [
+        {"member": member, "epoch": epoch, "loss": loss}
+        for member, epochs, loss in ((0, 2, 9.0), (1, 4, 1.0))
+        for epoch in range(1, epochs + 1)
+    ]
+    plots.curves.__wrapped__(axes := Figure().subplots(), "Loss", {"run": (history, "loss")})
+    assert [list(line.get_ydata()) for line in axes.lines] == [[9.0] * 2, [1.0] * 4]

@@ -184,5 +184,13 @@ def test_on_a_dask_cluster_that_loses_a_worker(cli, cluster, monkeypatch):
     assert [trial["number"] for trial in trials] == list(range(10))
     assert states(trials).keys() <= {"complete", "pruned"}
 
-    monkeypatch.setattr("nntrain.training.jobs.program_identity", lambda: "9.9")
-    assert "but this is 9.9" in cli(*folds, "--scheduler", address, status=2).err
+    for name, what in (("program_identity", "nntrain"), ("version", "Dask")):
+        with monkeypatch.context() as patch:
+            patch.setattr(f"nntrain.training.jobs.{name}", lambda *_: "9.9")
+            said = cli(*folds, "--scheduler", address, status=2).err
+        assert f"runs {what}" in said
+        assert "but this is 9.9" in said
+
+    write("b/armed", "")
+    monkeypatch.setattr("nntrain.training.jobs._REPLACEMENT_SECONDS", 0.5)
+    assert "has no worker left" in cli(*folds, "--scheduler", address, status=1).err

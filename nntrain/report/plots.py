@@ -63,16 +63,19 @@ def _label(name: str) -> str:
 
 @_plot
 def curves(axes: Axes, title: str, series: Mapping[str, tuple[Sequence[EpochRecord], str]]) -> None:
-    """`series` gives, for each label, a history and its key. Members are averaged."""
+    """`series` gives, for each label, a history and its key. Each member has a line: they stop at
+    different epochs, so their mean would jump whenever one did.
+    """
     lines = []
-    for history, key in series.values():
-        epochs = np.array([record["epoch"] for record in history])
-        means = (
-            np.bincount(epochs, [record[key] for record in history])[1:] / np.bincount(epochs)[1:]
-        )
-        lines += axes.plot(
-            np.arange(1, len(means) + 1), means, marker="." if len(means) < 20 else ""
-        )
+    for index, (history, key) in enumerate(series.values()):
+        members: dict[Any, list[float]] = {}
+        for record in sorted(history, key=lambda record: record["epoch"]):
+            members.setdefault(record.get("member"), []).append(record[key])
+        style: dict[str, Any] = {"color": f"C{index}", "linewidth": 1.5 / len(members) ** 0.5}
+        for values in members.values():
+            epochs = np.arange(1, len(values) + 1)
+            (line,) = axes.plot(epochs, values, marker="." if len(values) < 20 else "", **style)
+        lines.append(line)
     axes.legend(lines, map(_label, series))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(title=title, xlabel="epoch")

@@ -3,23 +3,29 @@
 import functools
 import hashlib
 import logging
+import math
 import multiprocessing
 import os
 import pickle
+import platform
 import signal
 import threading
+import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import (
+    FIRST_COMPLETED,
     BrokenExecutor,
     CancelledError,
     Executor,
     Future,
     ProcessPoolExecutor,
     ThreadPoolExecutor,
+    wait,
 )
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -32,6 +38,8 @@ Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 15
+_REPLACEMENT_SECONDS = 120
+_POLL_SECONDS = 0.2
 _MOST_WINDOWS_WORKERS = 61  # The most that Python's process pool allows there.
 
 
@@ -41,6 +49,14 @@ class Workers:
     count: Callable[[], int]
     share: Callable[[Any], Any]
     """Turns data into the argument that gives it to a job: None, where the job should read it."""
+    require_some: Callable[[], None] = lambda: None
+    """Raises an error if all the workers have been gone for long."""
+
+    def finished(self, jobs: Iterable[Future[Result]]) -> set[Future[Result]]:
+        """Wait a moment for any of `jobs`, and return those that have ended."""
+        if not (done := wait(jobs, _POLL_SECONDS, FIRST_COMPLETED).done):
+            self.require_some()
+        return done
 
 
 @contextmanager
@@ -93,6 +109,7 @@ def cluster(address: str) -> Iterator[Workers]:
                     lambda: max(1, sum(client.nthreads().values())),
                     # As a task, unlike scattered data, it outlives the workers that hold it.
                     lambda data: client.submit(pickle.loads, pickle.dumps(data), pure=False),
+                    _worker_watch(client, address),
                 )
             except distributed.KilledWorker as error:
                 raise JobError(
@@ -122,22 +139,39 @@ def _require_ready(client: Any, address: str) -> None:
         ) from None
     fix = "Install the same versions of Python, Dask and nntrain on the scheduler and every worker."
     try:
-        client.get_versions(check=True)
         found = client.run(_identify) | {"the scheduler": client.run_on_scheduler(_identify)}
     except Exception as error:  # Whatever the other side raised, such as that nntrain is missing.
         cause = " ".join(str(error).split())[:300]
         raise InputError(
             f"--scheduler {address}: does not match this machine ({cause}). {fix}"
         ) from error
-    for who, identity in found.items():
-        if identity != program_identity():
-            raise InputError(
-                f"{who} runs nntrain {identity}, but this is {program_identity()}. {fix}"
+    for who, versions in found.items():
+        for name, ours in _identify().items():
+            if (theirs := versions.get(name)) != ours:
+                raise InputError(f"{who} runs {name} {theirs}, but this is {ours}. {fix}")
+
+
+def _identify() -> dict[str, str]:
+    """What must match for jobs to be passed. Dask's own check of this only warns."""
+    python = ".".join(platform.python_version_tuple()[:2])
+    return {"nntrain": program_identity(), "Python": python, "Dask": version("distributed")}
+
+
+def _worker_watch(client: Any, address: str) -> Callable[[], None]:
+    """Dask would wait for a worker for ever. This allows time for a lost one to be replaced."""
+    gone_since = math.inf
+
+    def require_some() -> None:
+        nonlocal gone_since
+        now = time.monotonic()
+        gone_since = math.inf if client.nthreads() else min(gone_since, now)
+        if now - gone_since > _REPLACEMENT_SECONDS:
+            raise JobError(
+                f"The scheduler at {address} has no worker left. Start one with: dask worker "
+                f"{address}. Then go on with the study, or with --resume."
             )
 
-
-def _identify() -> str:
-    return program_identity()
+    return require_some
 
 
 def _follow_parent() -> None:

@@ -4,7 +4,7 @@ import shlex
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from time import perf_counter
@@ -181,7 +181,7 @@ class Session(Supervisor):
         for fold in range(len(experiment.folds)):
             send(fold)
         while running and not self.stopping:
-            for future in wait(running, 0.2, FIRST_COMPLETED).done:
+            for future in remote.workers.finished(running):
                 fold, result = running.pop(future), future.result()
                 if fold not in result.snapshots:
                     raise JobError(f"A worker refused the job: {result.failure}")

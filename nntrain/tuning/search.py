@@ -5,7 +5,7 @@ import math
 import shutil
 import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -149,7 +149,9 @@ class _Search:
             on_change(board_of(self.record))
             if not self.running:
                 return
-            for future in wait(self.running, return_when=FIRST_COMPLETED).done:
+            while not (done := self.workers.finished(self.running)):
+                pass
+            for future in done:
                 self._receive(self.running.pop(future), future.result())
 
     def _recover(self) -> int:
