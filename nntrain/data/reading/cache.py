@@ -7,8 +7,9 @@ import logging
 import math
 import os
 import shutil
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ def read_through_cache(
     entry = cache_folder() / _digest([nntrain.__version__, os.path.realpath(path), settings])
     index = entry / "index.json"
     # Rows that fit in memory never need this, so it is not worked out until it is asked for.
-    source_digest = functools.cache(lambda: _digest(list(_file_digests(options.train.paths))))
+    source_digest = functools.cache(lambda: _digest(list(_file_checksums(options.train.paths))))
     if (found := _open(entry, source_digest, parse_schema)) is not None:
         return found
 
@@ -119,21 +120,22 @@ def _mapped(entry: Path, about: dict[str, Any]) -> Dataset:
 
 
 def _entry_digest(entry: Path, about: dict[str, Any]) -> str:
-    return _digest([about, *(_file_digest(entry / f"{name}.npy") for name in about["arrays"])])
+    return _digest([about, *(_file_checksum(entry / f"{name}.npy") for name in about["arrays"])])
 
 
-def _file_digests(paths: list[Path]) -> Iterator[tuple[str, str]]:
+def _file_checksums(paths: list[Path]) -> Iterator[tuple[str, int]]:
     for path in paths:
         for file in find_images(path, quietly=True) if path.is_dir() else [path]:
-            yield str(file), _file_digest(file)
+            yield str(file), _file_checksum(file)
 
 
-def _file_digest(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:  # Whatever reads the file will say why it cannot.
-        return ""
+def _file_checksum(path: Path) -> int:
+    """A CRC is enough to notice accidents, and is several times as fast as SHA-256."""
+    checksum = 0
+    with suppress(OSError), path.open("rb") as file:  # The reader will say why it cannot be read.
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def _digest(value: Any) -> str:
