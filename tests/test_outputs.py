@@ -56,10 +56,12 @@ def test_what_a_run_depends_on_is_kept(cli, model, out):
 
 @posix
 def test_stdout_is_added_to_when_it_is_redirected_to_a_file(cli):
-    with write("log", "earlier\n").open("ab") as log:
+    with write("log", "earlier\n").open("r+b", buffering=0) as log:
+        log.seek(0, os.SEEK_END)
         command = [sys.executable, "-m", "nntrain", *COMMANDS["out.csv"], "--out", "/dev/stdout"]
         subprocess.run(command, stdout=log, check=True)
-    assert Path("log").read_text() == "earlier\n" + cli(*COMMANDS["out.csv"]).out
+        log.write(b"later")
+    assert Path("log").read_text() == "earlier\n" + cli(*COMMANDS["out.csv"]).out + "later"
 
 
 @posix

@@ -19,7 +19,7 @@ MAX_DEPTH = 40
 MAX_VALUES = 100_000
 
 _NULLS = ("", "~", "null", "Null", "NULL")
-_ODD_SPACE = re.compile(r"""^(?:[ -]*|[^"'#\n]*: *)[\u00a0\u2007\u202f]""", re.MULTILINE)
+_ODD_SPACE = re.compile(r"^[ -]*(?:[\w.]+: *)?[\u00a0\u2007\u202f]", re.MULTILINE)
 
 
 @dataclass

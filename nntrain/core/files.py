@@ -27,7 +27,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     """
     with writing_to(path):
         if is_stream(path):
-            with path.open("ab") as file:
+            with _open_stream(path) as file:
                 yield file
             return
         require_writable(path)
@@ -74,6 +74,15 @@ def rename(source: Path, target: Path) -> None:
             return
         time.sleep(pause)
     source.replace(target)
+
+
+def _open_stream(path: Path) -> IO[bytes]:
+    """Opened by its name, a redirected stdout would not share its position with the shell's."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                return open(descriptor, "wb", closefd=False)
+    return path.open("ab")
 
 
 def _copy_permissions(old: Path, new: Path) -> None:

@@ -176,6 +176,7 @@ def test_the_default_flips_only_where_a_mirror_keeps_the_meaning(handed):
         ("train/train", "test/test"),
         ("archive/TrainImages", "archive/TestImages"),
         ("training-data", "test"),
+        ("train", "seg_test"),
     ],
 )
 def test_split_folders_never_become_classes(cli, train, test):

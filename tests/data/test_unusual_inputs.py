@@ -46,6 +46,12 @@ def test_spaces_separate_cells_where_nothing_else_does(cell):
     assert values(write("t.txt", text(cell))) == values(write("t.csv", text()))
 
 
+def test_a_blank_among_spaces_never_shifts_its_row():
+    path = write("t.txt", text("{:>9}").replace("0.25", "    "))
+    with pytest.raises(InputError, match=r"t.txt:3: this row has 2 cells.*ragged to skip"):
+        read(path, ragged="pad")
+
+
 def test_a_single_column_of_two_words_is_not_split():
     rows = [(["red wine", "green tea"][n % 2], n % 2) for n in range(40)]
     model = fit(write_rows("t.csv", "last drink,y", rows), {"target": "y"}, LONGER)
@@ -68,6 +74,7 @@ def test_a_zipped_table_reads_as_the_table_does():
         (lambda: write("t.zip", text()), "cannot be unzipped"),
         (lambda: write("t.txt", "% Notes\n@RELATION t\n@data\n1,2\n"), "is an ARFF file"),
         (lambda: write("t.csv", text().replace("0.5,", "0.5\0,")), "t.csv:4: holds a NUL byte"),
+        (lambda: write("t.csv", text() + "1,tea,a\n" * 300 + "\0\0"), "t.csv:332: holds a NUL"),
         (lambda: write("t.csv", text().encode("utf-16-le")), "data.encoding"),
     ],
 )

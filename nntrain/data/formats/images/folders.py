@@ -42,13 +42,9 @@ def split_folders(root: Path, classes: Container[str] = ()) -> dict[str, Path]:
     """The train, validation and test folders in `root`, unless those names are just classes."""
     folders = _subfolders(_unwrapped(root, classes))
     for train in sorted(folders, key=lambda path: len(path.name)):
-        # The others are named as it is: seg_train goes with seg_test, or with plain test.
         if (rest := _without_role(train, "train")) is None or train.name in classes:
             continue
-        found = {
-            role: [path for path in folders if _without_role(path, role) in (rest, [])]
-            for role in _ROLES
-        }
+        found = {role: _folders_for(role, folders, train, rest) for role in _ROLES}
         if rest:  # Of train_a and train_b, neither may be dropped.
             found["train"] = [path for path in folders if _without_role(path, "train") is not None]
         parts = {role: paths[0] for role, paths in found.items() if paths}
@@ -58,6 +54,19 @@ def split_folders(root: Path, classes: Container[str] = ()) -> dict[str, Path]:
                 raise InputError(f"{shown(root)}: holds {names}, for one purpose. Keep one there.")
             return parts
     return {}
+
+
+def _folders_for(role: str, folders: list[Path], train: Path, rest: list[str]) -> list[Path]:
+    """Those that are named as `train` is, such as seg_test or plain test for seg_train. Failing
+    that, those that have the role in their name and hold the same classes.
+    """
+
+    def classes_in(folder: Path) -> set[str]:
+        return {path.name for path in _subfolders(_unwrapped(folder, ()))}
+
+    named = [path for path in folders if _without_role(path, role) is not None]
+    alike = [path for path in named if _without_role(path, role) in (rest, [])]
+    return alike or [path for path in named if classes_in(path) & classes_in(train)]
 
 
 def _without_role(folder: Path, role: str) -> list[str] | None:

@@ -22,7 +22,7 @@ from nntrain.core.machine import SharedSetting
 from nntrain.core.options import fold_name
 from nntrain.core.types import Array
 from nntrain.data.formats.archives import is_zip, open_bytes
-from nntrain.data.formats.tables.grid import HEAD_RECORDS, Grid, Line, usual_width
+from nntrain.data.formats.tables.grid import HEAD_RECORDS, Grid, Line, nul_error, usual_width
 from nntrain.data.formats.tables.table import Chunk, as_floats, as_text, holds
 from nntrain.data.options import Reading
 
@@ -56,6 +56,7 @@ class Delimited(Grid):
         self.delimiter = reading.delimiter or (
             declared[1] if declared else _likeliest_delimiter(head, expected)
         )
+        self.can_pad = self.delimiter != " " or reading.delimiter is not None
         super().__init__(shown(path), reading, expected)
 
     def records(self) -> Iterator[Line]:
@@ -159,10 +160,7 @@ def _refuse_other_formats(path: Path, encoding: str, head: list[str]) -> None:
     if "\0" in text:
         with open_text(path, encoding) as file:
             line = next(number for number, row in enumerate(file, start=1) if "\0" in row)
-        raise InputError(
-            f"{shown(path)}:{line}: holds a NUL byte, so it is damaged or is not a table. Remove "
-            "the byte, or save the table again."
-        )
+        raise nul_error(f"{shown(path)}:{line}")
     if re.search(r"^\s*@relation\s", text, re.IGNORECASE | re.MULTILINE) or (
         path.suffix.lower() == ".arff"
     ):

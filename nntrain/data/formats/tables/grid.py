@@ -21,6 +21,8 @@ HEAD_RECORDS = 200
 
 class Grid(Table):
     edited_by_hand = True
+    can_pad = True
+    """False where a short row may lack any of its cells, and not just the last ones."""
 
     def __init__(self, label: str, reading: Reading, expected: Sequence[str]) -> None:
         """`expected` holds names that the header should have; a saved target comes first."""
@@ -72,9 +74,11 @@ class Grid(Table):
                 left_out["with nothing in the only column"] += width == 1
                 continue
             short, long = len(cells) < self.required_width, any(map(str.strip, cells[width:]))
-            if long or (short and self.reading.ragged != "pad"):
+            if long or (short and not (self.can_pad and self.reading.ragged == "pad")):
                 if self.reading.ragged != "skip":
-                    fix = "pad or skip" if short else "skip"
+                    if "\0" in "".join(cells):
+                        raise nul_error(f"{self.label}:{line}")
+                    fix = "pad or skip" if short and self.can_pad else "skip"
                     raise InputError(
                         f"{self.label}:{line}: this row has {counted(len(cells), 'cell')}, but the "
                         f"header has {self.required_width}. Correct its delimiters or quotes, "
@@ -122,6 +126,13 @@ class Grid(Table):
                 f"{len(names)}. Give one name for each."
             )
         return list(names)
+
+
+def nul_error(place: str) -> InputError:
+    return InputError(
+        f"{place}: holds a NUL byte, so it is damaged or is not a table. Remove the byte, or save "
+        "the table again."
+    )
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:
