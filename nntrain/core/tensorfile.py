@@ -30,11 +30,11 @@ def write(path: Path, kind: str, description: Any, tensors: Mapping[str, Array])
         "sha256": _checksum(description, tensors),
         "description": description,
     }
-    if len(text := json.dumps(description)) > _LONGEST_IN_HEADER:
-        tensors[_KEY] = np.frombuffer(text.encode(), np.uint8)
-        del envelope["description"]
+    if len(header := json.dumps(envelope)) > _LONGEST_IN_HEADER:
+        tensors[_KEY] = np.frombuffer(json.dumps(envelope.pop("description")).encode(), np.uint8)
+        header = json.dumps(envelope)
     with replacing(path) as file:
-        file.write(safetensors.numpy.save(tensors, {_KEY: json.dumps(envelope)}))
+        file.write(safetensors.numpy.save(tensors, {_KEY: header}))
 
 
 @contextmanager

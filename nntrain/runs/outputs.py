@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from nntrain.config import Document
@@ -17,7 +18,7 @@ def check_output(
     if is_stream(out):
         return
     require_writable(out)
-    needed = [*inputs, *runs, *(path for run in runs for path in _needed_by(Run.at(run)))]
+    needed = chain(inputs, runs, *(_needed_by(Run.at(run)) for run in runs))
     if out.exists() and any(path.exists() and out.samefile(path) for path in needed):
         raise InputError(
             f"{shown(out)}: is an input of this command, or of its run. Choose another --out."

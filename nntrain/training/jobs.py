@@ -145,8 +145,8 @@ def _require_ready(client: Any, address: str) -> None:
         raise InputError(
             f"--scheduler {address}: does not match this machine ({cause}). {fix}"
         ) from error
-    for who, versions in found.items():
-        for name, ours in _identify().items():
+    for name, ours in _identify().items():
+        for who, versions in found.items():
             if (theirs := versions.get(name)) != ours:
                 raise InputError(f"{who} runs {name} {theirs}, but this is {ours}. {fix}")
 

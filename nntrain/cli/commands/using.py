@@ -113,7 +113,7 @@ def export(
 
     check_output(out, [run], plugin or (), [".onnx"])
     difference = export(nntrain.load(run, plugins_from(plugin), engine=engine), out)
-    _say_written(out, f" In ONNX Runtime it is within {difference:.1e} of the model.")
+    _say_written(out, f". In ONNX Runtime it is within {difference:.1e} of the model.")
 
 
 def report(
@@ -140,7 +140,7 @@ def _say_written(out: Path, remark: str = "") -> None:
     from nntrain.core.files import is_stream, shown
 
     if not is_stream(out):  # It may be stdout, which must then hold nothing else.
-        show(f"Wrote {shown(out)}.{remark}" if remark else f"Wrote {shown(out)}")
+        show(f"Wrote {shown(out)}{remark}")
 
 
 def runs(

@@ -101,7 +101,7 @@ def _open(
 ) -> tuple[Schema, Dataset] | None:
     try:
         about = json.loads((entry / "index.json").read_bytes())
-        if about.pop("digest") != _entry_digest(entry, about) or about["source"] != source_digest():
+        if about["source"] != source_digest() or about.pop("digest") != _entry_digest(entry, about):
             return None
         found = parse_schema(about["schema"]), _mapped(entry, about)
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
