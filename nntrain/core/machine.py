@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
 from numbers import Integral
 from pathlib import Path
+from weakref import WeakSet
 
 import psutil
 
@@ -42,17 +43,21 @@ def memory_limit() -> int:
 
 
 class ProcessLock:
-    """A reentrant lock that is free in a forked child, where its holder's thread does not exist."""
+    """Holds a reentrant `lock`. A forked child gets a new one, as its holder's thread is gone."""
 
     def __init__(self) -> None:
-        self._locks: dict[int, threading.RLock] = {}
+        self.lock = threading.RLock()
+        _process_locks.add(self)
 
-    def __enter__(self) -> None:
-        self._locks.setdefault(os.getpid(), threading.RLock()).acquire()
 
-    def __exit__(self, *_: object) -> None:
-        with suppress(KeyError, RuntimeError):  # The holder itself has forked, and is the child.
-            self._locks[os.getpid()].release()
+def _renew_locks() -> None:
+    for holder in _process_locks:
+        holder.lock = threading.RLock()
+
+
+_process_locks: WeakSet[ProcessLock] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 class SharedSetting:
@@ -64,16 +69,16 @@ class SharedSetting:
 
     def __init__(self, change: Callable[[], AbstractContextManager[object]]) -> None:
         self._change, self._undo = change, ExitStack()
-        self._lock, self._inside = ProcessLock(), 0
+        self._busy, self._inside = ProcessLock(), 0
 
     def __enter__(self) -> None:
-        with self._lock:
+        with self._busy.lock:
             if not self._inside:
                 self._undo.enter_context(self._change())
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
+        with self._busy.lock:
             self._inside -= 1
             if not self._inside:
                 self._undo.close()

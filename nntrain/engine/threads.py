@@ -37,7 +37,7 @@ def blas_libraries() -> list[Any]:
     """threadpoolctl's controllers for the BLAS libraries that are loaded."""
     from threadpoolctl import ThreadpoolController
 
-    with _finding:
+    with _finding.lock:
         return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 

@@ -114,14 +114,14 @@ class Model:
             )
             result[some] = self.finish(sum(others, first) / len(self.members))
 
-        with self._busy:
+        with self._busy.lock:
             self.members[0].network.in_blocks(len(x), work, len(self.members))
         return result
 
     def held_out_scores(self, x: Array, folds: Sequence[Fold]) -> tuple[Array, Array]:
         """The validation rows, and each one's scores from the member that held it out."""
         rows = [folds[member.fold].validation for member in self.members]
-        with self._busy:
+        with self._busy.lock:
             scores = [
                 self.scores(member, member.outputs(x, own))
                 for member, own in zip(self.members, rows, strict=True)

@@ -103,13 +103,13 @@ class Network:
 
     def forward(self, x: ArrayLike, out: Array | None = None, *, training: bool = False) -> Array:
         """`training` turns on dropout and batch statistics. `out` may be `x` itself."""
-        with self._busy:
+        with self._busy.lock:
             self._thread.last_forward = self._forwards = self._forwards + 1
             return self._forward(np.asarray(x), out, training)
 
     def backward(self, dy: ArrayLike, out: Array | None = None) -> Array:
         """Return the gradient at the last `forward`'s input, and fill `grads`."""
-        with self._busy:
+        with self._busy.lock:
             if getattr(self._thread, "last_forward", self._forwards) != self._forwards:
                 raise InputError(
                     "Another thread has called forward since this one did, and backward needs its "

@@ -42,7 +42,8 @@ def unmasked(given: Any) -> Array:
     """A plain array, in which what a masked array hides is missing: NaN, or None among text."""
     values = np.asarray(given)
     # Looking for the attribute saves importing numpy.ma.
-    if not (isinstance(given, np.ndarray) and np.any(hidden := getattr(given, "mask", False))):
+    hidden = getattr(given, "mask", None) if isinstance(given, np.ndarray) else None
+    if hidden is None or not hidden.any():
         return values
     filled = values.astype(np.result_type(values, "f4") if values.dtype.kind in "biuf" else object)
     filled[hidden] = None
