@@ -33,7 +33,7 @@ def test_the_recipe_gives_way_to_settings():
     assert prepared(optimizer__type="sgd").config.optimizer.lr == 0.01
     assert prepared(optimizer__lr=0.5).config.optimizer.type_name() == "adamw"
     assert prepared(model__0__units=7).config.model[0].units == 7
-    assert len(prepared(data__split="time", data__split_by="year").folds) == 1
+    assert prepared(data__split="time", data__split_by="year").size == 1
     assert len(prepared(data__split="group", data__split_by="island").folds) == 3
 
 

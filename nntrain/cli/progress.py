@@ -37,7 +37,8 @@ def introduce(experiment: Experiment) -> None:
 
 class _Display(Observer):
     def started(self, experiment: Experiment, run: Run | None, history: list[EpochRecord]) -> None:
-        self.epochs, self.members = experiment.config.training.epochs, len(experiment.folds)
+        self.epochs, self.members = experiment.config.training.epochs, experiment.size
+        self.total = self.epochs * len(experiment.folds)
         metric = experiment.task.main_metric
         self.shown = {  # The label and the style of each history key that is shown.
             "train_loss": ("train loss", "cyan"),
@@ -94,7 +95,7 @@ class _LiveView(_Display):
                 return
             self.rows += rows
             elapsed, gained = now - self.first[0], done - self.first[1]
-            remaining = self.epochs * self.members - done
+            remaining = self.total - done
             self.speed = f"{self.rows / elapsed:,.0f} rows/s"
             self.left = (
                 f"{duration(remaining * elapsed / gained)} left" if gained and remaining else ""
@@ -108,7 +109,7 @@ class _LiveView(_Display):
             self.by_epoch.setdefault(record["epoch"], []).append(record)
 
     def _view(self) -> RenderableType:
-        total, done = self.epochs * self.members, sum(self.done.values())
+        total, done = self.total, sum(self.done.values())
         where = (
             f"epoch {len(self.by_epoch)}/{self.epochs}"
             if self.members == 1

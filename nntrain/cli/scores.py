@@ -33,6 +33,8 @@ def describe_evaluation(evaluation: Evaluation, run: str) -> Iterator[Renderable
             if name != "rows"
         ),
     )
+    for line in task.describe_rare_classes(evaluation.results):
+        yield text(f"\n{line}", "yellow")
     for name in task.tables:
         yield ""
         yield from _TABLES[name](evaluation.results)

@@ -22,8 +22,8 @@ _KINDS_LISTED = 24
 
 def describe_data(experiment: Experiment) -> Iterator[RenderableType]:
     data, options, folds = experiment.data, experiment.config.data, experiment.folds
-    if len(folds) > 1:
-        split = f"{len(folds)} {options.split} folds"
+    if experiment.size > 1:
+        split = f"{experiment.size} {options.split} folds"
     elif isinstance(options.validation, Source):
         split = f"{len(data.validation):,} more validate"
     else:
@@ -67,6 +67,7 @@ def describe_outcome(outcome: Outcome) -> Iterator[RenderableType]:
         )
     if outcome.model.decision.threshold is not None:
         yield text(f"Decision threshold: {spell_number(outcome.model.decision.threshold)}")
+    yield from (text(warning, "yellow") for warning in outcome.warnings)
     yield text(f"Saved {outcome.run}. Next: nntrain eval {outcome.run}", "green")
 
 

@@ -47,7 +47,7 @@ class TrainingOptions(Options):
     calibrate: bool = option(
         False,
         "For classes, fit a temperature on validation rows. For numbers, keep predictions within "
-        "the training targets' range.",
+        "the training targets' range, except along a steady trend past an input's range.",
     )
     threshold: Threshold | None = option(
         None,

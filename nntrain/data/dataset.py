@@ -20,6 +20,10 @@ class Dataset:
     weights: Array | None = None
     split_key: Array | None = None
     """Each row's time or group."""
+    groups: Array | None = None
+    """Rows with the same number here stay in one fold: they are copies, or share a subject."""
+    inner_folds: Array | None = None
+    """For training rows: a row's target means are made from the rows of the other inner folds."""
     kept: Mapping[str, Any] = field(default_factory=dict)
     """Columns to copy to the predictions."""
     labels: Sequence[str] = ()
@@ -30,6 +34,12 @@ class Dataset:
 
     def weights_of(self, rows: Array) -> Array:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
+    def edges(self, rows: Array) -> Array:
+        """Each column's lowest and highest value in these rows, or NaN if it has none."""
+        blocks = (self.x[some] for some in np.array_split(rows, 1 + len(rows) // 8192))
+        each = np.array([(np.fmin.reduce(x), np.fmax.reduce(x)) for x in blocks], float)
+        return np.array([np.fmin.reduce(each[:, 0]), np.fmax.reduce(each[:, 1])])
 
     def fingerprint(self) -> int:
         """A checksum of the values, which does not depend on how the file spells them."""

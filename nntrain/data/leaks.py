@@ -1,27 +1,71 @@
-"""Finding target leakage: a column that alone predicts the target almost perfectly."""
+"""Signs that a validation score will not hold for new rows: leaks, subjects and time order."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from nntrain.core.types import Array
+from nntrain.core.wording import quoted
 from nntrain.data.dataset import Dataset, subsample
+from nntrain.data.inputs import InputColumn
+from nntrain.data.inputs.names import names_a_subject, names_a_time
+from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.schema import Schema
 
 _ROWS = 10_000
 _SUSPICIOUS = 0.93
+_TELLING = 0.7
 _FEWEST_ROWS = 40
+_FEWEST_SUBJECTS, _MANY_SUBJECTS = 5, 30
 
 
-def leaking_columns(schema: Schema, data: Dataset) -> Iterator[tuple[str, float]]:
-    """Yield each such column, with the share of the baseline's error that it removes.
+def score_warnings(schema: Schema, data: Dataset, options: DataOptions) -> Iterator[str]:
+    if len(data) < _FEWEST_ROWS:
+        return
+    shuffled = options.split in ("stratified", "random") and data.split_key is None
+    shuffled &= bool(options.validation) and not isinstance(options.validation, Source)
+    subjects, time = False, _time_column(schema, data.x)
+    for column, values, removed in _error_removed(schema, data):
+        name = quoted(column.name)
+        if shuffled and _marks_subjects(column, values, removed, schema.target.width):
+            subjects = True
+            yield (
+                f"Rows share values of {name}, so the score holds only for values already seen. "
+                f"To score new ones, set data.split: group and data.split_by: {name}."
+            )
+        elif removed >= _SUSPICIOUS and column.name != time:
+            yield (
+                f"Column {name} alone nearly gives away the target: it removes {removed:.0%} of "
+                "the error. If it is not known in advance, --ignore it."
+            )
+    if not shuffled or schema.holds_images:
+        return
+    harder = "Validation rows are drawn from among the others, so the future will be harder than"
+    if time is not None:
+        yield (
+            f"The rows are in order of {quoted(time)}. {harder} the score says. To score later "
+            f"rows, set data.split: time and data.split_by: {quoted(time)}."
+        )
+    elif not subjects and _neighbours_are_alike(schema, data.y):
+        yield (
+            f"Neighbouring rows have similar targets, as in a time series. {harder} the score "
+            "says. If the rows run from earliest to latest, set data.split: time."
+        )
+
+
+def _error_removed(schema: Schema, data: Dataset) -> Iterator[tuple[InputColumn, Array, float]]:
+    """Each column, a sample of its values, and the share of the baseline's error that it removes.
 
     Half the rows make a look-up table from the column to the target, and the other half test it.
     """
-    if not schema.used or len(data) < _FEWEST_ROWS:
+    if not schema.used:
         return
-    rows = np.random.default_rng(0).permutation(subsample(np.arange(len(data)), _ROWS))
+    rows = np.arange(len(data))
+    if data.groups is not None and data.split_key is None:
+        rows = rows[data.groups == rows]  # Copies would make any column look like a leak.
+    rows = np.random.default_rng(0).permutation(subsample(rows, _ROWS))
     task, y = schema.target, data.y[rows]
-    if (baseline := task.lookup_error(np.zeros(len(y), int), y)) == 0:
+    if len(rows) < _FEWEST_ROWS or (baseline := task.lookup_error(np.zeros(len(y), int), y)) == 0:
         return
     for index, column in enumerate(schema.used):
         values = data.x[rows, index]
@@ -29,5 +73,38 @@ def leaking_columns(schema: Schema, data: Dataset) -> Iterator[tuple[str, float]
         if column.continuous and bins.max() > len(rows) // 10:
             cuts = np.nanquantile(values, np.linspace(0, 1, min(len(rows) // 8, 200))[1:-1])
             bins = np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(cuts, values))
-        if (removed := 1 - task.lookup_error(bins, y) / baseline) >= _SUSPICIOUS:
-            yield column.name, removed
+        yield column, values, 1 - task.lookup_error(bins, y) / baseline
+
+
+def _marks_subjects(column: InputColumn, values: Array, removed: float, outputs: int) -> bool:
+    """Whether the column repeats an id: by its name, or as a telling category of many values."""
+    named = names_a_subject(column.name)
+    if not named and (column.continuous or removed < _TELLING):
+        return False
+    levels = np.unique(values[~np.isnan(values)])
+    fewest = max(_FEWEST_SUBJECTS if named else _MANY_SUBJECTS, 2 * outputs)
+    return bool(fewest <= len(levels) < 0.9 * len(values) and np.all(levels == levels.round()))
+
+
+def _time_column(schema: Schema, x: Array) -> str | None:
+    """The first column of times that nearly always moves one way, from row to row."""
+    for index, column in enumerate(schema.used):
+        if column.kind == "date" or (column.continuous and names_a_time(column.name)):
+            steps = np.diff(x[:: max(1, len(x) // (20 * _ROWS)), index])
+            rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+            if max(rises, falls) > 5 * min(rises, falls):
+                return column.name
+    return None
+
+
+def _neighbours_are_alike(schema: Schema, y: Array) -> bool:
+    """Whether the target is autocorrelated, and not merely because the rows are sorted by it."""
+    y = y[: 20 * _ROWS]
+    first = y.reshape(len(y), -1)[:, 0]
+    steps = np.diff(first)
+    changes = np.count_nonzero(steps)
+    if changes <= 2 * schema.target.width or max(np.sum(steps > 0), np.sum(steps < 0)) == changes:
+        return False
+    standard = schema.target.mean_columns(y)
+    correlation = np.mean(standard[1:] * standard[:-1])
+    return bool(correlation > max(0.2, 4 / np.sqrt(len(y))))

@@ -120,6 +120,13 @@ class Reading(Options):
     delimiter: str | None = option(None, "The character between cells, or `tab`.")
     sheet: str | None = option(None, "The workbook's sheet to read.")
     header: bool = option(True, "Whether a row names the columns. If not: column1, column2...")
+    header_rows: int | None = option(
+        None,
+        "How many rows the header takes, if units or other notes stand under the names. By "
+        "default it is inferred.",
+        ge=1,
+        le=100,
+    )
     names: Names | None = option(None, "Names for all columns, in place of the file's own.")
     decimal: Literal["point", "comma"] | None = option(None, "The decimal mark.")
     day_first: bool | None = option(None, "Whether 01/02/2024 is the first of February.")
@@ -129,6 +136,12 @@ class Reading(Options):
     )
     totals: Literal["refuse", "drop", "keep"] = option(
         "refuse", "For a last row that looks like totals."
+    )
+    legacy: bool = option(
+        False,
+        "Read, split and encode by the rules of format 1. Models and checkpoints of that format "
+        "set it themselves.",
+        exclude_if=lambda legacy: not legacy,
     )
 
     @field_validator("encoding")
@@ -157,12 +170,22 @@ class _Roles(Options):
     ignore: Names = option((), "Columns to leave out.")
     task: TaskName | None = option(None, "Inferred from the target when left out.")
     positive: str | None = option(None, "Of two classes, the one to detect.")
+    exact_labels: bool | None = option(
+        None,
+        "Whether labels that differ only in spelling, such as a and A, are different classes. By "
+        "default they are only in an alphabet of both cases.",
+    )
     weight: str | None = option(None, "A column of weights for the rows' losses.")
     split: Literal["stratified", "random", "time", "group"] = option(
         "stratified",
         "How validation rows are chosen: `time` takes the latest, `group` whole groups.",
     )
-    split_by: str | None = option(None, "The column that holds the time or the group.")
+    split_by: str | None = option(
+        None, "The column that holds the time or the group. Without it, time is the rows' order."
+    )
+    keep_together: bool = option(
+        True, "Whether copies of a row, and rows that share an id that is no input, share a fold."
+    )
     columns: dict[str, Kind] = option({}, "Kinds by column name, in place of those inferred.")
     numbers: Literal["standard", "bins", "shared", "raw"] | None = option(
         None,
@@ -197,11 +220,21 @@ class DataOptions(Reading, _Roles):
 
     @model_validator(mode="after")
     def _split_has_its_column(self) -> Self:
-        if self.split in ("time", "group") and self.split_by is None:
-            raise SettingError(f"needs the {self.split} column. Set data.split_by.", ("split",))
+        if self.split == "group" and self.split_by is None:
+            raise SettingError("needs the group column. Set data.split_by.", ("split",))
         if self.split_by is not None and self.split not in ("time", "group"):
             raise SettingError('needs data.split to be "time" or "group".', ("split_by",))
         return self
+
+    @property
+    def groups_alike_rows(self) -> bool:
+        return self.keep_together and self.split != "time" and not self.legacy
+
+    @property
+    def refits(self) -> bool:
+        """Whether members are trained again on all rows, as validation took the latest ones."""
+        holds_out = bool(self.validation) and not isinstance(self.validation, Source)
+        return self.split == "time" and holds_out and not self.legacy
 
     def what_is_read(self) -> dict[str, Any]:
         """The settings that decide the training rows, before they are split and encoded."""

@@ -9,6 +9,7 @@ from nntrain.core.errors import SettingError
 from nntrain.core.types import Array
 from nntrain.core.wording import counted
 from nntrain.data.dataset import Dataset
+from nntrain.data.encoding.target_means import INNER_FOLDS
 from nntrain.tasks import Task
 
 _RUN_BYTES = 1 << 16
@@ -44,24 +45,49 @@ def split_rows(
             held_by = _by_group(data, share, folds, rng)
         else:
             strata = task.strata(data.y) if method == "stratified" else np.zeros(rows, np.int16)
-            held_by = _by_stratum(strata, share, folds, rng)
+            if data.groups is None:
+                held_by = _by_stratum(strata, share, folds, rng)
+            else:
+                held_by = _by_stratum_in_groups(strata, data.groups, share, folds, rng)
         result = [Fold.where(held_by != fold, held_by == fold) for fold in range(folds)]
     if all(len(fold.train) and len(fold.validation) for fold in result):
         return result
-    if data.split_key is None:
+    key = data.split_key if method == "time" else data.groups
+    if key is None:
         found = counted(rows, "row")
     else:
-        found = counted(len(np.unique(data.split_key)), method)
+        found = counted(len(np.unique(key)), "time" if method == "time" else "group")
+        if method not in ("time", "group"):
+            found += " of rows that stay together"
     if folds > 1:
         raise SettingError(f"is too many for {found}. Use fewer.", ("training", "folds"))
     raise SettingError(f"cannot be held out of {found}. Set it to 0.", ("data", "validation"))
 
 
-def most_folds(key: Array, method: str) -> int:
+def stratified_parts(data: Dataset, rows: Array, task: Task, count: int) -> Array:
+    """Divide `rows` into `count` similar parts, and return each row's part."""
+    strata, rng = task.strata(data.y[rows]), np.random.default_rng(0)
+    if data.groups is None:
+        return _by_stratum(strata, 0, count, rng)
+    return _by_stratum_in_groups(strata, data.groups[rows], 0, count, rng)
+
+
+def most_folds(data: Dataset, method: str) -> int:
     """How many folds the groups, or the latest times, can fill."""
-    if method == "time":
-        key = key[key > np.quantile(key, 1 - _LATEST_SHARE)]
-    return max(1, len(np.unique(key)))
+    key = data.groups
+    if method == "time" and (times := data.split_key) is not None:
+        key = times[times > np.quantile(times, 1 - _LATEST_SHARE)]
+    return max(1, len(data) if key is None else len(np.unique(key)))
+
+
+def inner_folds(data: Dataset, by_position: bool) -> Array:
+    """Deal rows, or whole groups, at random. Format 1 dealt them `by_position`."""
+    if by_position:
+        return (np.arange(len(data)) % INNER_FOLDS).astype(np.uint8)
+    dealt = np.random.default_rng(0).integers(INNER_FOLDS, size=len(data), dtype=np.uint8)
+    if data.groups is None:
+        return dealt
+    return np.asarray(dealt[np.unique(data.groups, return_inverse=True)[1]])
 
 
 def shuffled(rows: Array, rng: "np.random.Generator", x: Array, memory_mb: float) -> Array:
@@ -83,8 +109,22 @@ def shuffled(rows: Array, rng: "np.random.Generator", x: Array, memory_mb: float
     return order
 
 
-def _by_stratum(strata: Array, share: float, folds: int, rng: "np.random.Generator") -> Array:
+def _by_stratum_in_groups(
+    strata: Array, groups: Array, share: float, folds: int, rng: "np.random.Generator"
+) -> Array:
+    """Deal whole groups. Each belongs to the stratum of one of its rows, chosen at random."""
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order, own = rng.permutation(len(strata)), np.empty(len(sizes), strata.dtype)
+    own[group[order]] = strata[order]
+    return np.asarray(_by_stratum(own, share, folds, rng, sizes)[group])
+
+
+def _by_stratum(
+    strata: Array, share: float, folds: int, rng: "np.random.Generator", sizes: Array | None = None
+) -> Array:
     rng.shuffle(order := np.arange(len(strata), dtype=np.min_scalar_type(-len(strata) - 1)))
+    if sizes is not None:  # Dealing from the largest down keeps the folds near one size.
+        order = order[np.argsort(-sizes[order], kind="stable")]
     order = order[np.argsort(strata[order], kind="stable")]
     held_by = np.full(len(strata), -1, np.int8)
     if folds > 1:
@@ -98,8 +138,8 @@ def _by_stratum(strata: Array, share: float, folds: int, rng: "np.random.Generat
 
 
 def _by_group(data: Dataset, share: float, folds: int, rng: "np.random.Generator") -> Array:
-    assert data.split_key is not None
-    _, group, sizes = np.unique(data.split_key, return_inverse=True, return_counts=True)
+    assert data.groups is not None
+    _, group, sizes = np.unique(data.groups, return_inverse=True, return_counts=True)
     order = rng.permutation(len(sizes))
     held_by = np.full(len(sizes), -1)
     if folds > 1:  # Dealing from the largest down keeps the folds near one size.

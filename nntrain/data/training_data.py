@@ -1,19 +1,20 @@
 """The rows that a run trains and validates on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nntrain.core.errors import InputError
 from nntrain.core.notices import notices
-from nntrain.core.wording import counted, quoted
+from nntrain.core.wording import counted
+from nntrain.data.copies import copied_from, find_copies, joined
 from nntrain.data.dataset import Dataset
-from nntrain.data.leaks import leaking_columns
+from nntrain.data.leaks import score_warnings
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import read_training, read_training_like
-from nntrain.data.splits import Fold, split_rows
+from nntrain.data.splits import Fold, inner_folds, split_rows
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class TrainingData:
     train: Dataset
     validation: Dataset
     """The rows that a fold's `validation` refers to: `train`, unless they have their own source."""
+    distinct_rows: int
+    """How many training rows there are, without their copies."""
 
     @staticmethod
     def read(options: DataOptions, keep_constant: bool, like: Schema | None) -> "TrainingData":
@@ -30,21 +33,15 @@ class TrainingData:
             schema, train = read_training(options, keep_constant)
         else:
             schema, train = read_training_like(like, options)
-        for name, share in leaking_columns(schema, train):
-            notices.warning(
-                f"Column {quoted(name)} alone nearly gives away the target: it removes "
-                f"{share:.0%} of the error. If it is not known in advance, --ignore it."
-            )
+        if options.split == "time" and options.split_by is None:
+            train = replace(train, split_key=np.arange(len(train), dtype=float))
+        train, distinct = _with_groups(train, options, schema.sample_name)
+        train = replace(train, inner_folds=inner_folds(train, by_position=options.legacy))
+        for warning in score_warnings(schema, train, options):
+            notices.warning(warning)
         if not isinstance(options.validation, Source):
-            return TrainingData(schema, train, train)
-        validation = schema.read(options.validation, options.reading())
-        known = schema.target.known(validation.y)
-        schema.require_known_targets(validation.y, options.validation, options.reading())
-        if not known.all():
-            unknown = counted(int((~known).sum()), "row")
-            notices.warning(f"{options.validation}: left out {unknown} of classes not in training.")
-            validation = Dataset(validation.x[known], validation.y[known])
-        return TrainingData(schema, train, validation)
+            return TrainingData(schema, train, train, distinct)
+        return TrainingData(schema, train, _read_validation(schema, train, options), distinct)
 
     def folds(self, options: DataOptions, count: int, seed: int) -> list[Fold]:
         if isinstance(options.validation, Source):
@@ -64,3 +61,36 @@ class TrainingData:
         for now, then, source in zip(self.fingerprints(), fingerprints, sources, strict=False):
             if now != then:
                 raise InputError(f"{source}: has changed since the run began. {fix}")
+
+
+def _with_groups(train: Dataset, options: DataOptions, noun: str) -> tuple[Dataset, int]:
+    """Mark the rows that must stay together, and count the rows that are no copy of another."""
+    groups = None if options.split == "time" else train.split_key
+    if not options.groups_alike_rows or (copies := find_copies(train)) is None:
+        return replace(train, groups=groups), len(train)
+    extra = int(np.count_nonzero(copies != np.arange(len(train))))
+    notices.info(
+        f"{options.train}: {extra:,} of its {counted(len(train), noun)} "
+        f"{'is a copy of another' if extra == 1 else 'are copies of others'}. Copies share a fold."
+    )
+    groups = copies if groups is None else joined(groups, copies)
+    return replace(train, groups=groups), len(train) - extra
+
+
+def _read_validation(schema: Schema, train: Dataset, options: DataOptions) -> Dataset:
+    source = options.validation
+    assert isinstance(source, Source)
+    rows = schema.read(source, options.reading())
+    schema.require_known_targets(rows.y, source, options.reading())
+    kept = schema.target.known(rows.y)
+    if not kept.all():
+        unknown = counted(int((~kept).sum()), "row")
+        notices.warning(f"{source}: left out {unknown} of classes not in training.")
+    if options.groups_alike_rows and (copied := kept & copied_from(train.x, rows.x)).any():
+        if copied.sum() == kept.sum():  # Validating on the training rows is a choice.
+            notices.warning(f"{source}: only repeats training data, so its score is too good.")
+        else:
+            found = counted(int(copied.sum()), schema.sample_name)
+            notices.warning(f"{source}: left out {found} that training has too.")
+            kept &= ~copied
+    return rows if kept.all() else Dataset(rows.x[kept], rows.y[kept])

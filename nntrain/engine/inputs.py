@@ -55,7 +55,7 @@ def fill_lookups(
     levels: Array,
     slots: Array,
     means: Array,
-    fitted: bool,
+    inner_folds: Array,
     out: Array,
 ) -> None:
     for lookup in range(len(lookups)):
@@ -71,7 +71,7 @@ def fill_lookups(
                 continue
             if slots[found] >= 0:
                 out[position, slots[found]] = 1
-            fold = rows[position] % (len(means) - 1) if fitted else len(means) - 1
+            fold = np.int64(inner_folds[rows[position]]) if len(inner_folds) else len(means) - 1
             for statistic in range(means.shape[2] if at >= 0 else 0):
                 out[position, at + statistic] = means[fold, first_mean + found - first, statistic]
 

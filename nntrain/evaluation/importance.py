@@ -23,7 +23,7 @@ def column_importance(evaluation: Evaluation) -> list[Importance]:
         raise InputError("--importance ranks columns, but this model takes images. Leave it out.")
     truth = evaluation.truth[evaluation.rows]
     task = evaluation.model.task
-    unshuffled = task.error(truth, evaluation.estimates[evaluation.rows])
+    unshuffled = task.error(truth, evaluation.estimate(x))
     rng = np.random.default_rng(0)
     ranking = []
     for index, name in enumerate(schema.feature_names()):

@@ -21,6 +21,7 @@ from nntrain.model import Model
 from nntrain.runs.checkpoint import Checkpoint
 from nntrain.runs.data import folds_of, read_data
 from nntrain.runs.folder import Run
+from nntrain.runs.held_out import HeldOut
 
 _SAMPLE_BYTES = 1 << 26
 
@@ -38,8 +39,9 @@ def evaluate(
     run = Run.at(path)
     if not run.config.is_file() or not run.model.is_file() or path not in (run.folder, run.model):
         raise InputError(f"{shown(path)}: is not in its run folder. Name the data to score.")
-    origin = Checkpoint.load(run.checkpoint).origin
-    document = Document.read(run.config)
+    checkpoint = Checkpoint.load(run.checkpoint)
+    origin = checkpoint.origin
+    document = replace(Document.read(run.config), settings=origin.settings)
     config = document.validate(select_plugins(plugins, origin.plugins, str(run)), data_exists=False)
     if config.data.test is not None:
         return _on_source(
@@ -52,7 +54,8 @@ def evaluate(
     fix = "Its validation rows are no longer known. Name the data to score."
     read.require_unchanged(origin.fingerprints, config.data, fix)
     folds = folds_of(config, read)
-    rows, scores = model.held_out_scores(read.validation.x, folds)
+    held_out = HeldOut.of(model, read.validation.x, folds, checkpoint.members)
+    rows = held_out.rows
     sample = subsample(np.arange(len(rows)), _sample_size(read.validation.x))
     sample_folds = [
         replace(fold, validation=np.flatnonzero(np.isin(rows[sample], fold.validation)))
@@ -65,10 +68,10 @@ def evaluate(
         model,
         subject,
         read.validation.y[rows],
-        model.finish(scores),
+        held_out.estimates(model),
         sample,
         read.validation.x[rows[sample]],
-        lambda x: model.finish(model.held_out_scores(x, sample_folds)[1]),
+        lambda x: HeldOut.of(model, x, sample_folds, {}).estimates(model),
     )
 
 

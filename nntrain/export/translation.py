@@ -1,5 +1,7 @@
 """Putting a model's graph together. Each input, encoder, layer and task exports itself."""
 
+import functools
+
 import numpy as np
 
 from nntrain.core.errors import InputError
@@ -18,11 +20,14 @@ def translate(model: Model) -> bytes:
     onnx, schema, task = GraphBuilder(), model.schema, model.task
     parts = [own.export(input_name(own), schema.missing, onnx) for own in schema.inputs]
     x = parts[0] if len(parts) == 1 else onnx.Concat(*parts, axis=1)
-    total, *others = (_scores(onnx, x, member, model) for member in model.members)
-    for other in others:
-        total = onnx.Add(total, other)
-    scores = onnx.Div(total, np.float64(len(model.members)))
+    scores = _mean(onnx, [_scores(onnx, x, member, model) for member in model.members])
     estimates, shape = task.export_estimates(scores, model.decision, onnx)
+    if any(member.trends for member in model.members):
+        each = [
+            m.trends.export(estimates, x, onnx) if m.trends else estimates for m in model.members
+        ]
+        estimates = _mean(onnx, each)
+    estimates = onnx.Reshape(estimates, [-1, *shape])
     metadata = task.export_metadata(model.decision)
     proto = onnx.finish(estimates, task.output_name, np.float64, shape, metadata)
     return bytes(proto.SerializeToString())
@@ -32,6 +37,10 @@ def input_name(own: Input) -> str:
     """A graph's inputs and outputs share one namespace, so an output's name is avoided."""
     taken = any(own.name == task.output_name for task in TASKS.values())
     return f"{own.name} (input)" if taken else own.name
+
+
+def _mean(onnx: GraphBuilder, parts: list[str]) -> str:
+    return onnx.Div(functools.reduce(onnx.Add, parts), np.float64(len(parts)))
 
 
 def _scores(onnx: GraphBuilder, x: str, member: Member, model: Model) -> str:

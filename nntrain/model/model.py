@@ -15,7 +15,7 @@ from nntrain.data.encoding.base import Encoder
 from nntrain.data.options import Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import require_present
-from nntrain.data.splits import Fold
+from nntrain.model.trends import Trends
 from nntrain.network import Network
 from nntrain.network.head import Head
 from nntrain.tasks import Decision, Task
@@ -32,11 +32,12 @@ class Member:
     offset: Array
     """Scores are multiplied by `scale` and shifted by `offset`. That restores a target's units,
     or removes the bias that class weights cause."""
+    trends: Trends | None = None
 
-    def encode(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+    def encode(self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None) -> None:
         """Make the network's inputs, with the engine that the network uses."""
         fill = self.encoder.fill_fast if self.network.engine == "fast" else self.encoder.fill
-        fill(x, rows, out, fitted_rows)
+        fill(x, rows, out, inner_folds)
 
     def outputs(self, x: Array, rows: Array) -> Array:
         result = np.empty((len(rows), *self.network.output_shape), np.float32)
@@ -65,13 +66,17 @@ class Model:
     baseline: tuple[float, ...]
     """The training rows' class shares or mean: the answer of a model that knows nothing."""
     decision: Decision
+    forerunners: Sequence[Member] = ()
+    """With a split by time, the members that held out the latest rows. They only give the
+    validation score, as `members` were then trained again on all rows."""
     _busy: ProcessLock = field(default_factory=ProcessLock, init=False, compare=False)
 
     def __repr__(self) -> str:
         return f"<nntrain.Model of {self.task.name!r}, members: {len(self.members)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.schema, self.head, self.members, self.baseline, self.decision)
+        parts = self.members, self.baseline, self.decision, self.forerunners
+        return Model, (self.schema, self.head, *parts)
 
     @cached_property
     def task(self) -> Task:
@@ -91,6 +96,10 @@ class Model:
         if not self.task.label_names:
             raise InputError("This model predicts numbers, not classes. Call predict instead.")
         return self._estimate_all(rows)
+
+    @property
+    def validated_members(self) -> Sequence[Member]:
+        return self.forerunners or self.members
 
     def member_for(self, fold: int) -> Member:
         """The member that a new run's `fold` starts from, whatever the number of folds."""
@@ -116,17 +125,16 @@ class Model:
 
         with self._busy.lock:
             self.members[0].network.in_blocks(len(x), work, len(self.members))
+        if (edges := self._trend_edges) is not None:
+            outside = (x < edges[0]) | (x > edges[1])
+            if np.count_nonzero(outside):
+                rows = outside.any(axis=1)
+                result[rows] = self._extended(result[rows], x[rows])
         return result
 
-    def held_out_scores(self, x: Array, folds: Sequence[Fold]) -> tuple[Array, Array]:
-        """The validation rows, and each one's scores from the member that held it out."""
-        rows = [folds[member.fold].validation for member in self.members]
+    def member_scores(self, member: Member, x: Array, rows: Array) -> Array:
         with self._busy.lock:
-            scores = [
-                self.scores(member, member.outputs(x, own))
-                for member, own in zip(self.members, rows, strict=True)
-            ]
-        return np.concatenate(rows), np.concatenate(scores)
+            return self.scores(member, member.outputs(x, rows))
 
     def scores(self, member: Member, outputs: Array) -> Array:
         # Column-major, because NumPy is slow along rows as short as a model's outputs.
@@ -137,6 +145,16 @@ class Model:
     def finish(self, scores: Array) -> Array:
         """Turn scores into estimates."""
         return self.task.estimates(scores, self.decision)
+
+    @cached_property
+    def _trend_edges(self) -> tuple[Array, Array] | None:
+        """Between these, no member's trends add anything."""
+        edges = [member.trends.edges for member in self.members if member.trends is not None]
+        return (np.max(edges, axis=0)[0], np.min(edges, axis=0)[1]) if edges else None
+
+    def _extended(self, estimates: Array, x: Array) -> Array:
+        each = [m.trends.extend(estimates, x) if m.trends else estimates for m in self.members]
+        return np.asarray(np.mean(each, axis=0))
 
     def _estimate_all(self, rows: Any) -> Array:
         parts = [self.estimate(chunk.x) for chunk in self.chunks(rows, labelled=False)]

@@ -21,6 +21,7 @@ from nntrain.layers.base import Stack
 from nntrain.losses import Loss
 from nntrain.model.migrations import MIGRATIONS
 from nntrain.model.model import Member, Model
+from nntrain.model.trends import Trends
 from nntrain.network import Network
 from nntrain.network.head import Head
 from nntrain.network.links import Link
@@ -38,6 +39,7 @@ class _Description(Options):
     link: Link | None
     encoder: str
     folds: tuple[int, ...]
+    forerunners: tuple[int, ...] = ()
     baseline: tuple[float, ...]
     decision: Decision
 
@@ -52,15 +54,18 @@ def save(model: Model, path: Path) -> None:
         link=model.head.link,
         encoder=first.encoder.kind,
         folds=tuple(member.fold for member in model.members),
+        forerunners=tuple(member.fold for member in model.forerunners),
         baseline=model.baseline,
         decision=model.decision,
     )
     tensors: dict[str, Array] = {}
-    for member in model.members:
+    for member in (*model.members, *model.forerunners):
         arena = member.network.arena
         tensors |= prefixed(f"{member.fold}/weights", arena.named(arena.values))
         tensors |= prefixed(f"{member.fold}/encoder", member.encoder.tensors())
         tensors |= prefixed(str(member.fold), {"scale": member.scale, "offset": member.offset})
+        if member.trends is not None:
+            tensors |= prefixed(f"{member.fold}/trends", member.trends.tensors())
     tensorfile.write(path, "model", description.model_dump(mode="json"), tensors)
 
 
@@ -78,12 +83,15 @@ def load(
         saved = _Description.model_validate(raw, context=needed)
         head = Head(saved.stack, saved.loss, saved.link)
         members = []
-        for fold in saved.folds:
+        for fold in (*saved.folds, *saved.forerunners):
             own = under(str(fold), tensors)
             encoder = _ENCODERS[saved.encoder](**under("encoder", own))
             weights = under("weights", own)
             if not encoder.fits(saved.data.shape):
                 raise ValueError("its encoder does not fit its columns")
+            trends = Trends(**arrays) if (arrays := under("trends", own)) else None
+            if trends is not None and not trends.fits(saved.data.shape, saved.data.target.width):
+                raise ValueError("its trends do not fit its columns")
             planned = plan_stack(head.stack, encoder.shape).parameter_count()
             if planned > sum(weight.size for weight in weights.values()):
                 raise InputError(
@@ -92,7 +100,8 @@ def load(
                 )
             network = Network(head.trained(engine), encoder.shape, threads=threads, engine=engine)
             network.arena.fill(network.arena.values, weights)
-            members.append(Member(fold, encoder, network, own["scale"], own["offset"]))
-        if not members:
+            members.append(Member(fold, encoder, network, own["scale"], own["offset"], trends))
+        if not saved.folds:
             raise ValueError("it has no members")
-        return Model(saved.data, head, members, saved.baseline, saved.decision)
+        members, forerunners = members[: len(saved.folds)], members[len(saved.folds) :]
+        return Model(saved.data, head, members, saved.baseline, saved.decision, forerunners)

@@ -15,6 +15,7 @@ from nntrain.recipes.images import image_recipe
 from nntrain.recipes.tables import table_recipe
 
 _FEWEST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 200, 50_000
+_MOST_REPEATS = 16
 
 
 def choose_recipe(
@@ -30,13 +31,21 @@ def choose_recipe(
     a short training run keep their cautious defaults.
     """
     make = image_recipe if data.schema.holds_images else table_recipe
-    recipe = make(data.schema, len(data.train))
+    recipe = make(data.schema, data.distinct_rows)
+    _allow_for_copies(recipe, len(data.train) / data.distinct_rows)
     if source is not None:
         _continue_from(source, recipe)
     _choose_validation(recipe, data.train, options)
     if train_pilot is not None and "augment" in recipe["training"]:
         recipe = with_harmless_flips(recipe, data, complete, train_pilot)
     return recipe
+
+
+def _allow_for_copies(recipe: Recipe, repeats: float) -> None:
+    """Copies add no information, so they must not add steps, or make a rare value look common."""
+    recipe["training"]["batch_size"] *= min(round(repeats), _MOST_REPEATS)
+    if "min_count" in recipe["data"]:
+        recipe["data"]["min_count"] *= round(repeats)
 
 
 def _continue_from(source: Model, recipe: Recipe) -> None:
@@ -53,9 +62,8 @@ def _continue_from(source: Model, recipe: Recipe) -> None:
 
 def _choose_validation(recipe: Recipe, train: Dataset, options: DataOptions) -> None:
     training, rows = recipe["training"], len(train)
-    if train.split_key is not None:
-        most = most_folds(train.split_key, options.split)
-        training["folds"] = min(training.get("folds", 1), most)
+    if "folds" in training:
+        training["folds"] = min(training["folds"], most_folds(train, options.split))
     if not options.validation:
         training.pop("patience", None)
     if "validation" in options.model_fields_set:

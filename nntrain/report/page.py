@@ -86,7 +86,7 @@ def _run(path: Path, plugins: Plugins, engine: Engine) -> dict[str, Any]:
 
 def _compared(runs: list[dict[str, Any]]) -> list[dict[str, str]]:
     figures = []
-    metrics = (name for task in TASKS.values() for name in (task.error_metric, task.main_metric))
+    metrics = (n for task in TASKS.values() for n in (task.error_metric, task.curve_metrics[0]))
     for key in ("train_loss", *(f"validation_{name}" for name in dict.fromkeys(metrics))):
         having = (run for run in runs if run["history"] and key in run["history"][0])
         if series := {run["name"][-24:]: (run["history"], key) for run in having}:

@@ -11,6 +11,16 @@ from nntrain.core.tensorfile import prefixed, under
 from nntrain.core.types import Array, Engine
 from nntrain.tasks.metrics import Metrics
 
+HELD_OUT_SCORES = "scores"
+
+
+def _from_format_1(description: dict[str, Any]) -> None:
+    """Format 1 had other rules for kinds, spellings, copies and inner folds."""
+    description["origin"]["settings"] = [("data.legacy", True)]
+
+
+_MIGRATIONS = {1: _from_format_1}
+
 
 class Position(Options):
     """How far a member has come."""
@@ -18,6 +28,8 @@ class Position(Options):
     history: tuple[dict[str, Any], ...] = ()
     best_epoch: int | None = None
     finished: bool = False
+    refit: bool = False
+    """Whether it repeats another member's training, on all rows. The history leaves it out."""
     step: int = 0
     """Within the epoch under way, as are `loss_sum` and `seconds`."""
     loss_sum: float = 0.0
@@ -35,6 +47,11 @@ class Snapshot:
     def best(self) -> dict[str, Array]:
         return under("best", self.tensors)
 
+    @property
+    def held_out_scores(self) -> Array | None:
+        """Scores of the validation rows, from epochs that the rows did not choose themselves."""
+        return self.tensors.get(f"validation/{HELD_OUT_SCORES}")
+
 
 class Origin(Options):
     """What the run began with."""
@@ -45,6 +62,10 @@ class Origin(Options):
     """The text of config.yaml."""
     plugins: tuple[str, ...]
     fingerprints: tuple[int, ...]
+    metric: str | None = None
+    """The metric that leads the run's scores."""
+    settings: tuple[tuple[str, Any], ...] = ()
+    """Laid over the config, so that the data is read and split as it was when the run began."""
 
 
 @dataclass
@@ -69,7 +90,7 @@ class Checkpoint:
 
     @staticmethod
     def load(path: Path) -> "Checkpoint":
-        with tensorfile.reading(path, "checkpoint") as (description, tensors):
+        with tensorfile.reading(path, "checkpoint", _MIGRATIONS) as (description, tensors):
             members = {
                 int(fold): Snapshot(Position.model_validate(position), under(fold, tensors))
                 for fold, position in description["members"].items()
@@ -78,4 +99,5 @@ class Checkpoint:
             return Checkpoint(origin, members, description["state"], description["validation"])
 
     def history(self) -> list[dict[str, Any]]:
-        return [line for _, own in sorted(self.members.items()) for line in own.position.history]
+        positions = (own.position for _, own in sorted(self.members.items()))
+        return [line for position in positions if not position.refit for line in position.history]

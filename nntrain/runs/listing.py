@@ -33,9 +33,11 @@ def _status(run: Run) -> RunStatus:
     try:
         checkpoint = Checkpoint.load(run.checkpoint)
         state, scores = str(checkpoint.state), checkpoint.validation or scores
+        leading = checkpoint.origin.metric
     except InputError:
-        state = "damaged"
-    metric = next((task.main_metric for task in TASKS.values() if task.main_metric in scores), None)
+        state, leading = "damaged", None
+    usual = (task.curve_metrics[0] for task in TASKS.values())
+    metric = next((name for name in (leading, *usual) if name in scores), None)
     epochs = max((record["epoch"] for record in history), default=0)
     state = "running" if is_locked(run.folder) else state
     return RunStatus(str(run), state, epochs, metric, scores.get(metric or ""))

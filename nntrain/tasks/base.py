@@ -66,12 +66,8 @@ class Task(Options):
     cells: ClassVar[Literal["labels", "numbers"]]
     """How a table's target column is read."""
 
-    main_metric: ClassVar[str]
-    """The metric that is shown where there is room for only one."""
     error_metric: ClassVar[str]
     """The metric that `error` computes. It compares models, whatever loss they trained with."""
-    summary_metrics: ClassVar[tuple[str, ...]]
-    """The metrics that are shown when training ends."""
     monitors: ClassVar[tuple[str, ...]]
     """The metrics that `training.monitor` may name, besides the loss."""
     curve_metrics: ClassVar[tuple[str, ...]]
@@ -82,6 +78,8 @@ class Task(Options):
     """The names of the plots that a report shows."""
     output_name: ClassVar[str]
     """The name of the exported graph's output."""
+    extrapolates: ClassVar[bool] = False
+    """Whether estimates may follow a trend past the range of the training inputs."""
 
     recipe_dropout: ClassVar[float]
     """The dropout rate in the default recipe for tables."""
@@ -264,6 +262,16 @@ class Task(Options):
 
     # Scoring
 
+    @property
+    @abstractmethod
+    def summary_metrics(self) -> tuple[str, ...]:
+        """The metrics that are shown when training ends."""
+
+    @property
+    def main_metric(self) -> str:
+        """The metric that is shown where there is room for only one."""
+        return self.summary_metrics[0]
+
     @abstractmethod
     def metrics(self, truth: Array, estimates: Array, decision: Decision) -> Metrics: ...
 
@@ -301,6 +309,10 @@ class Task(Options):
     def describe_decision(self, decision: Decision) -> list[str]:
         return []
 
+    def describe_rare_classes(self, results: Results) -> list[str]:
+        """How often they are predicted, which accuracy hides."""
+        return []
+
     @abstractmethod
     def describe_row(self, results: Results, row: int) -> tuple[str, str]:
         """The row's true and predicted values."""
@@ -313,7 +325,7 @@ class Task(Options):
 
     @abstractmethod
     def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:
-        """`estimates` as ONNX operators. Returns the result, and the shape of one of its rows."""
+        """`estimates` as ONNX operators. Returns the result, and the shape to give each row."""
 
     def export_metadata(self, decision: Decision) -> dict[str, str]:
         return {"target": self.name}

@@ -26,6 +26,7 @@ from nntrain.tasks.scaling import standardized
 
 _POSITIVE_NAMES = ("1", "true", "t", "yes", "y", "positive", "pos")
 _TARGET_MEAN_CLASSES = 8
+_IMBALANCED = 0.85
 _BINARY_MONITORS = ("roc_auc", "average_precision")
 
 
@@ -37,9 +38,7 @@ class Classification(Task):
 
     kind = "classification"
     cells = "labels"
-    main_metric = "accuracy"
     error_metric = "log_loss"
-    summary_metrics = ("accuracy", "log_loss", "roc_auc")
     monitors = ("accuracy", "balanced_accuracy", "macro_f1", "log_loss", *_BINARY_MONITORS)
     curve_metrics = ("accuracy", "macro_f1")
     tables = ("classes", "confusion")
@@ -53,6 +52,8 @@ class Classification(Task):
     """Of two classes, the one to detect."""
     dtype: str = "str"
     """The NumPy type in which Python gets the classes back."""
+    imbalanced: bool = False
+    """Whether always answering the commonest class would give a high accuracy."""
 
     # Reading the target
 
@@ -83,7 +84,15 @@ class Classification(Task):
         elif positive is not None:
             found = counted(len(classes), "class")
             raise SettingError(f"needs two classes, but there are {found}.", ("data", "positive"))
-        task = cls(name=name, classes=classes, width=len(classes), positive=default, dtype=dtype)
+        sizes = [group.total() for group in groups.values()]
+        task = cls(
+            name=name,
+            classes=classes,
+            width=len(classes),
+            positive=default,
+            dtype=dtype,
+            imbalanced=max(sizes) >= _IMBALANCED * sum(sizes),
+        )
         return task.with_positive(positive)
 
     @classmethod
@@ -306,6 +315,15 @@ class Classification(Task):
 
     # Scoring
 
+    @property
+    def summary_metrics(self) -> tuple[str, ...]:
+        """The first must be one that a constant answer cannot win."""
+        if not self.imbalanced:
+            return "accuracy", "log_loss", "roc_auc"
+        if self.width == 2:
+            return "roc_auc", "average_precision", "balanced_accuracy", "log_loss"
+        return "balanced_accuracy", "macro_f1", "log_loss"
+
     def metrics(self, truth: Array, estimates: Array, decision: Decision) -> Metrics:
         return class_metrics(truth, estimates, self.choose(estimates, decision), self.positive)
 
@@ -352,6 +370,27 @@ class Classification(Task):
         if decision.threshold is not None:
             line += f", predicted from probability {spell_number(decision.threshold)}"
         return [f"{line}."]
+
+    def describe_rare_classes(self, results: Results) -> list[str]:
+        if not self.imbalanced:
+            return []
+        truth, predicted = results.truth, results.predicted
+        support = np.bincount(truth, minlength=self.width)[: self.width]
+        if self.width > 2:
+            missed = [self.classes[k] for k in np.setdiff1d(np.flatnonzero(support), predicted)]
+            fix = (
+                "To favour rare classes, set loss: {type: cross_entropy, class_weights: balanced}."
+            )
+            return [f"The model never predicts {listed(missed)}. {fix}"] if missed else []
+        rare = int(support.argmin())
+        flagged = predicted == rare
+        fix = "a lower" if rare == self.positive else "a higher"
+        return [
+            f"The model flags {flagged.sum():,} of {counted(len(truth), 'row')} as "
+            f"{quoted(self.classes[rare])}, and finds {np.sum(truth[flagged] == rare):,} of the "
+            f"{support[rare]:,} that are. To flag more, set training.threshold to f1, or to {fix} "
+            "probability."
+        ]
 
     def describe_row(self, results: Results, row: int) -> tuple[str, str]:
         chosen = results.predicted[row]

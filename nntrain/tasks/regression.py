@@ -23,13 +23,12 @@ class Regression(Task):
 
     kind = "regression"
     cells = "numbers"
-    main_metric = "rmse"
     error_metric = "rmse"
-    summary_metrics = ("rmse", "mae", "r2")
     monitors = ("rmse", "mae")
     curve_metrics = ("rmse",)
     tables = ()
     plots = ("predicted_against_actual", "residuals")
+    extrapolates = True
     output_name = "prediction"
     recipe_dropout = 0.0  # Its noise costs more accuracy than its regularisation gains.
 
@@ -136,11 +135,15 @@ class Regression(Task):
         return [(f"prediction_{index}", column) for index, column in enumerate(estimates.T)]
 
     def calibrate_on_training(self, decision: Decision, y: Array) -> Decision:
-        """Keep predictions within the range of the training targets."""
+        """Keep the network's predictions within the range of the training targets."""
         limits = tuple(y.min(axis=0).tolist()), tuple(y.max(axis=0).tolist())
         return decision.model_copy(update={"limits": limits})
 
     # Scoring
+
+    @property
+    def summary_metrics(self) -> tuple[str, ...]:
+        return "rmse", "mae", "r2"
 
     def metrics(self, truth: Array, estimates: Array, decision: Decision) -> Metrics:
         return number_metrics(truth, estimates)
@@ -180,8 +183,7 @@ class Regression(Task):
         if decision.limits is not None:
             low, high = map(np.array, decision.limits)
             scores = onnx.Min(onnx.Max(scores, low), high)
-        shape = (self.width,) if self.width > 1 else ()
-        return onnx.Reshape(scores, [-1, *shape]), shape
+        return scores, (self.width,) if self.width > 1 else ()
 
     def magnitudes(self, estimates: Array, scale: Array) -> Array:
         return np.asarray(np.maximum(np.abs(estimates), scale))

@@ -7,6 +7,7 @@ from typing import Any
 
 from nntrain.config import Document
 from nntrain.config.plugins import PluginSource, load_plugins
+from nntrain.core.notices import notices
 from nntrain.core.types import Engine
 from nntrain.model import Model
 from nntrain.training.starting import start_run
@@ -33,4 +34,7 @@ def train(
     document = Document.of(config, (settings or {}).items(), target, ignore)
     folder = None if out is None else Path(out)
     loaded = load_plugins(plugins)
-    return start_run(document, loaded, folder, threads, save=save, engine=engine).model
+    outcome = start_run(document, loaded, folder, threads, save=save, engine=engine)
+    for warning in outcome.warnings:
+        notices.warning(warning)
+    return outcome.model

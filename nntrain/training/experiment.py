@@ -15,6 +15,7 @@ from nntrain.engine.selftest import usable_engine
 from nntrain.layers import Reshape
 from nntrain.layers.base import Part
 from nntrain.model import Member, Model
+from nntrain.model.trends import Trends
 from nntrain.network import Network, planning
 from nntrain.network.head import Head
 from nntrain.network.substitution import Node, substitute
@@ -29,7 +30,10 @@ class Experiment:
     recipe: Recipe | None
     data: TrainingData
     folds: Sequence[Fold]
+    """Each member's rows. With a split by time, `size` more members follow, which repeat the
+    training of the first ones on all rows."""
     encoders: Sequence[Encoder]
+    trends: Sequence[Trends | None]
     head: Head
     engine: Engine
     source: Model | None = None
@@ -40,6 +44,11 @@ class Experiment:
     @property
     def task(self) -> Task:
         return self.data.schema.target
+
+    @property
+    def size(self) -> int:
+        """How many members the finished model has."""
+        return self.config.training.folds
 
     @cached_property
     def plan(self) -> Part:
@@ -83,13 +92,13 @@ class Experiment:
             start = self.source.member_for(fold)
             saved = start.scale, start.offset
         scale, offset = self.task.fit_scaling(self.head, self.data.train.y[rows], saved)
-        return Member(fold, encoder, network, scale, offset)
+        return Member(fold, encoder, network, scale, offset, self.trends[fold])
 
     def model(self, members: Sequence[Member]) -> Model:
         """A model of these members, before calibration."""
         y = self.data.train.y
-        if len(self.folds) == 1:
-            y = y[self.folds[0].train]
+        if self.size == 1:
+            y = y[self.folds[members[0].fold].train]
         baseline = tuple(self.task.baseline(y).tolist())
         decision = self.task.initial_decision(self.head.loss, y, self.config.training.threshold)
         return Model(self.data.schema, self.head, members, baseline, decision)

@@ -21,7 +21,7 @@ class Learner:
     def __init__(self, experiment: Experiment, fold: int, threads: int, epoch_steps: int) -> None:
         self.experiment = experiment
         # With folds each member has one thread, so the model is the same on any number of cores.
-        self.member = experiment.member(fold, threads if len(experiment.folds) == 1 else 1)
+        self.member = experiment.member(fold, threads if experiment.size == 1 else 1)
         self.network = network = self.member.network
         self.loss_inputs = LossInputs(experiment, self.member)
         self.objective = Objective(experiment.head.loss, network.engine)
@@ -70,14 +70,16 @@ class Learner:
             seen[...] = 0  # The next batch then replaces the averages.
         for rows in batches:
             batch = network.batch(len(rows), training=True)
-            self.member.encode(self.experiment.data.train.x, rows.astype(np.intp), batch.x, True)
+            data = self.experiment.data.train
+            self.member.encode(data.x, rows.astype(np.intp), batch.x, data.inner_folds)
             batch.forward()
         for name, values in before.items():
             views[name][...] = values
 
 
 def _fill(experiment: Experiment, member: Member, rows: Array, x: Array) -> None:
-    member.encode(experiment.data.train.x, rows, x, True)
+    data = experiment.data.train
+    member.encode(data.x, rows, x, data.inner_folds)
     if (augment := experiment.config.training.augment).is_active():
         augment.apply(x, experiment.image_shape, member.network.rng)
 
@@ -85,7 +87,9 @@ def _fill(experiment: Experiment, member: Member, rows: Array, x: Array) -> None
 def _fill_with_kernels(
     experiment: Experiment, member: Member, threads: int, rows: Array, x: Array
 ) -> None:
-    data, team = experiment.data.train.x, Team(threads, PRODUCTS_PER_VALUE * x.size)
-    team.split(len(rows), lambda _, share: member.encode(data, rows[share], x[share], True))
+    data, team = experiment.data.train, Team(threads, PRODUCTS_PER_VALUE * x.size)
+    team.split(
+        len(rows), lambda _, share: member.encode(data.x, rows[share], x[share], data.inner_folds)
+    )
     if (augment := experiment.config.training.augment).is_active():
         in_python(augment.apply_fast, x, experiment.image_shape, member.network.rng)

@@ -14,7 +14,7 @@ from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.data import data_key, read_data
 from nntrain.runs.folder import EpochRecord
 from nntrain.tasks.metrics import Metrics
-from nntrain.training.calibration import calibrated
+from nntrain.training.calibration import finish_model
 from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import program_identity
 from nntrain.training.observers import Supervisor
@@ -23,12 +23,21 @@ from nntrain.training.trainer import DivergedError, Trainer
 
 
 def train_member(
-    experiment: Experiment, fold: int, threads: int, start: Snapshot | None, supervisor: Supervisor
+    experiment: Experiment,
+    fold: int,
+    threads: int,
+    snapshots: Mapping[int, Snapshot],
+    supervisor: Supervisor,
 ) -> tuple[Snapshot, str | None]:
-    """Returns where the member got to, and what went wrong if it diverged."""
-    if start is not None and start.position.finished:
+    """Returns where the member got to, and what went wrong if it diverged.
+
+    A member that repeats another's training on all rows stops at the other's best epoch.
+    """
+    if (start := snapshots.get(fold)) is not None and start.position.finished:
         return start, None
-    trainer = Trainer(experiment, fold, threads, start)
+    repeats = fold - experiment.size
+    last_epoch = snapshots[repeats].position.best_epoch if repeats >= 0 else None
+    trainer = Trainer(experiment, fold, threads, start, last_epoch)
     try:
         return trainer.run(supervisor), None
     except DivergedError as failure:
@@ -73,7 +82,7 @@ def run_job(job: Job, data: TrainingData | None) -> JobResult:
         if data is None:
             data = read_once(job.document.validate(plugins), plugins)
         experiment = prepare(job.document, plugins, data, engine=job.engine)
-        members, epochs = len(experiment.folds), experiment.config.training.epochs
+        members, epochs = experiment.size, experiment.config.training.epochs
         folds: Sequence[int] = (
             range(math.ceil(job.share * members)) if job.fold is None else [job.fold]
         )
@@ -81,19 +90,14 @@ def run_job(job: Job, data: TrainingData | None) -> JobResult:
             began + job.seconds, math.ceil(job.share * epochs) if members == 1 else epochs
         )
         for fold in folds:
-            snapshots[fold], failure = train_member(
-                experiment, fold, job.threads, snapshots.get(fold), limit
-            )
+            snapshots[fold], failure = train_member(experiment, fold, job.threads, snapshots, limit)
             if failure is not None:
                 return JobResult(snapshots, failure)
     except InputError as error:
         return JobResult(snapshots, str(error))
     validation = None
     if job.fold is None and sum(own.position.finished for own in snapshots.values()) == members:
-        trained = [
-            experiment.member(fold, job.threads, snapshots[fold].best) for fold in range(members)
-        ]
-        _, validation = calibrated(experiment, experiment.model(trained))
+        validation = finish_model(experiment, snapshots, job.threads).validation
     return JobResult(snapshots, None, validation, perf_counter() - began)
 
 

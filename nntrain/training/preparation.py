@@ -3,20 +3,25 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from nntrain.config import Config, Document
 from nntrain.config.plugins import Plugins
 from nntrain.core.errors import SettingError
 from nntrain.core.types import Array, Engine
 from nntrain.core.wording import spell_shape
+from nntrain.data.encoding.base import Encoder
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
 from nntrain.model import Model, load
+from nntrain.model.trends import Trends
 from nntrain.network import planning
 from nntrain.recipes import Recipe, choose_recipe
 from nntrain.runs.data import folds_of, read_data
 from nntrain.training.experiment import Experiment
 from nntrain.training.observers import Supervisor
 from nntrain.training.trainer import DivergedError, Trainer
+from nntrain.training.trend_fitting import with_trends
 from nntrain.training.warm_start import inherited_weights, warn_of_fresh_layers
 
 _PILOT_THREADS = 2
@@ -68,10 +73,19 @@ def _build(
     numbers = config.data.numbers or _default_scaling(config, data.train.x)
     options = config.data.model_copy(update={**schema.settings(), "numbers": numbers})
     folds = folds_of(config, data)
-    if source is None:
-        encoders = [schema.fit_encoder(data.train, fold.train, options) for fold in folds]
-    else:
-        encoders = [source.member_for(fold).encoder for fold in range(len(folds))]
+
+    def fit(index: int, fold: Fold) -> tuple[Encoder, Trends | None]:
+        if source is None:
+            encoder = schema.fit_encoder(data.train, fold.train, options)
+        else:
+            encoder = source.member_for(index).encoder
+        if task.extrapolates and config.training.calibrate and not options.legacy:
+            return with_trends(encoder, data.train, fold.train, options)
+        return encoder, None
+
+    if options.refits:
+        folds += [Fold(np.arange(len(data.train)), np.arange(0))] * len(folds)
+    encoders, trends = zip(*(fit(index, fold) for index, fold in enumerate(folds)), strict=True)
     head = task.fit_head(config.model, config.loss, encoders[0].shape)
     head.require_tokens(data.train.x)
     head.require_tokens(data.validation.x)
@@ -82,7 +96,9 @@ def _build(
             plan = planning.plan_stack(head.stack, encoder.shape)
             same_target = source.task.same_target(task)
             inherited.append(inherited_weights(source.member_for(fold), plan, same_target))
-    experiment = Experiment(config, recipe, data, folds, encoders, head, engine, source, inherited)
+    experiment = Experiment(
+        config, recipe, data, folds, encoders, trends, head, engine, source, inherited
+    )
     _check(experiment)
     return experiment
 

@@ -13,11 +13,12 @@ from typing import Any
 from nntrain.config import Document
 from nntrain.config.plugins import PluginCode
 from nntrain.core.errors import Interrupted, JobError
+from nntrain.core.notices import notices
 from nntrain.model import Model, save
 from nntrain.runs.checkpoint import Checkpoint, Snapshot
 from nntrain.runs.folder import EpochRecord, Run
 from nntrain.tasks.metrics import Metrics
-from nntrain.training.calibration import calibrated
+from nntrain.training.calibration import finish_model
 from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import Workers, local_threads
 from nntrain.training.members import Job, JobResult, run_job, train_member
@@ -36,6 +37,8 @@ class Outcome:
     best_epochs: list[int | None]
     seconds: float
     validation: Metrics | None
+    warnings: tuple[str, ...]
+    """What the validation metrics might hide."""
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -66,18 +69,19 @@ class Session(Supervisor):
         self.observer, self.remote = observer or Observer(), remote
         self.failure: str | None = None
         self._writing = threading.Lock()
+        self._refitting = False
         self._due: dict[int, float] = {}
         self._next_due = perf_counter() + CHECKPOINT_SECONDS
 
     def finish(self) -> Outcome:
         began, checkpoint, run = perf_counter(), self.checkpoint, self.run
-        folds = range(len(self.experiment.folds))
+        folds, size = range(len(self.experiment.folds)), self.experiment.size
         self.observer.started(self.experiment, run, checkpoint.history())
         with self._stopping_on_signals():
-            if self.remote is None:
-                self._train_here()
-            else:
-                self._train_remotely(self.remote)
+            self._train(folds[:size])
+            if folds[size:] and not self.stopping:
+                notices.info("Training again on all rows, so that the model learns the latest too.")
+                self._train(folds[size:])
         positions = {fold: own.position for fold, own in sorted(checkpoint.members.items())}
         done = all(fold in positions and positions[fold].finished for fold in folds)
         if run is not None and self.failure is not None:
@@ -85,18 +89,16 @@ class Session(Supervisor):
             replace(Checkpoint.load(run.checkpoint), state="diverged").save(run.checkpoint)
         elif run is not None and not done:
             checkpoint.save(run.checkpoint)
-        members = [
-            self.experiment.member(fold, checkpoint.origin.threads, checkpoint.members[fold].best)
-            for fold, position in positions.items()
-            if position.best_epoch is not None
-        ]
+        members = {fold: own for fold, own in checkpoint.members.items() if own.position.best_epoch}
         if members:
-            model, validation = calibrated(self.experiment, self.experiment.model(members))
+            model, validation, warnings = finish_model(
+                self.experiment, members, checkpoint.origin.threads
+            )
             if run is not None:
                 save(model, run.model)
-        best_epochs = [position.best_epoch for position in positions.values()]
+        best_epochs = [own.best_epoch for own in positions.values() if not own.refit]
         if self.failure is not None:
-            epoch = f" (epoch {best_epochs[0]})" if len(folds) == 1 else ""
+            epoch = f" (epoch {best_epochs[0]})" if size == 1 else ""
             kept = f"The best model so far{epoch} is kept in {run}." if members and run else ""
             raise JobError(f"{self.failure} {kept or 'No model was saved.'}")
         if not done:
@@ -107,14 +109,15 @@ class Session(Supervisor):
             checkpoint.state, checkpoint.validation = "finished", validation
             run.write_history(checkpoint.history())
             checkpoint.save(run.checkpoint)
-        return Outcome(
-            model, run, checkpoint.history(), best_epochs, perf_counter() - began, validation
-        )
+        seconds = perf_counter() - began
+        return Outcome(model, run, checkpoint.history(), best_epochs, seconds, validation, warnings)
 
     def advanced(self, fold: int, epochs: float, rows: int) -> None:
         self.observer.advanced(fold, epochs, rows)
 
     def epoch_ended(self, record: EpochRecord) -> None:
+        if self._refitting:
+            return
         with self._writing:
             if self.run is not None:
                 self.run.append_history(record)
@@ -140,14 +143,20 @@ class Session(Supervisor):
             CHECKPOINT_SECONDS, TRAINING_PER_SAVING * (now - began)
         )
 
-    def _train_here(self) -> None:
-        threads, folds = self.checkpoint.origin.threads, range(len(self.experiment.folds))
+    def _train(self, folds: range) -> None:
+        self._refitting = folds.start > 0
+        if self.remote is None:
+            self._train_here(folds)
+        else:
+            self._train_remotely(folds, self.remote)
+
+    def _train_here(self, folds: range) -> None:
+        threads, starts = self.checkpoint.origin.threads, dict(self.checkpoint.members)
 
         def train(fold: int) -> None:
             try:
                 if not self.stopping:
-                    start = self.checkpoint.members.get(fold)
-                    self._receive(fold, *train_member(self.experiment, fold, threads, start, self))
+                    self._receive(fold, *train_member(self.experiment, fold, threads, starts, self))
             except BaseException:
                 self.stopping = True
                 raise
@@ -158,7 +167,7 @@ class Session(Supervisor):
             for job in [workers.executor.submit(train, fold) for fold in folds]:
                 job.result()
 
-    def _train_remotely(self, remote: Remote) -> None:
+    def _train_remotely(self, folds: range, remote: Remote) -> None:
         """Members come back every few seconds, so that progress is seen and checkpointed."""
         experiment, members = self.experiment, self.checkpoint.members
         document = Document(experiment.config.model_dump(mode="json"))
@@ -166,7 +175,7 @@ class Session(Supervisor):
         running: dict[Future[JobResult], int] = {}
 
         def send(fold: int) -> None:
-            starts = {fold: members[fold]} if fold in members else {}
+            starts = {own: members[own] for own in (fold, fold - experiment.size) if own in members}
             job = Job(
                 document,
                 remote.plugins,
@@ -178,7 +187,7 @@ class Session(Supervisor):
             )
             running[remote.workers.executor.submit(run_job, job, data)] = fold
 
-        for fold in range(len(experiment.folds)):
+        for fold in folds:
             send(fold)
         while running and not self.stopping:
             for future in remote.workers.finished(running):

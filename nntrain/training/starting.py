@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,7 @@ def run_experiment(
         config=dump_yaml(experiment.config.model_dump(mode="json")),
         plugins=experiment.head.plugin_names(experiment.encoders[0].shape),
         fingerprints=tuple(experiment.data.fingerprints()) if run else (),
+        metric=experiment.task.main_metric,
     )
     session = Session(experiment, Checkpoint(origin, dict(members or {})), run, observer, remote)
     if run is None:
@@ -84,9 +86,9 @@ def resume_run(
     with locked(run.folder), _connected(scheduler, plugins) as remote:
         checkpoint = Checkpoint.load(run.checkpoint)
         origin = checkpoint.origin
-        document = Document.read(run.config)
+        document = replace(Document.read(run.config), settings=origin.settings)
         plugins = select_plugins(plugins, origin.plugins, str(run))
-        began_with = Document(parse_yaml(origin.config, str(run)).values)
+        began_with = Document(parse_yaml(origin.config, str(run)).values, settings=origin.settings)
         if _settings(document, plugins) != _settings(began_with, plugins):
             raise InputError(
                 f"{run}/config.yaml: has changed since the run began. Undo the change, or train "

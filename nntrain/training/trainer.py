@@ -34,10 +34,17 @@ class DivergedError(JobError):
 
 class Trainer:
     def __init__(
-        self, experiment: Experiment, fold: int, threads: int, start: Snapshot | None = None
+        self,
+        experiment: Experiment,
+        fold: int,
+        threads: int,
+        start: Snapshot | None = None,
+        last_epoch: int | None = None,
     ) -> None:
+        """`last_epoch` ends training early, and leaves the schedule as it is."""
         self.experiment, self.fold = experiment, fold
         self.options = experiment.config.training
+        self.last_epoch = last_epoch or self.options.epochs
         self.rows = experiment.folds[fold]
         self.bounds = batch_bounds(len(self.rows.train), self.options.batch_size)
         self.learner = Learner(experiment, fold, threads, len(self.bounds))
@@ -58,6 +65,8 @@ class Trainer:
             self.network.rng.bit_generator.state = position.rng  # type: ignore[assignment]
             for name, flat in self.arrays.items():
                 arena.fill(flat, under(name, start.tensors))
+            for name, array in self.validator.arrays.items():
+                array[...] = start.tensors[f"validation/{name}"]
 
     def run(self, supervisor: Supervisor) -> Snapshot:
         """Train to the end, or until the supervisor says stop."""
@@ -70,19 +79,20 @@ class Trainer:
     @property
     def finished(self) -> bool:
         waited = len(self.history) - (self.best_epoch or 0)
-        return len(self.history) >= self.options.epochs or waited == self.options.patience
+        return len(self.history) >= self.last_epoch or waited == self.options.patience
 
     def snapshot(self) -> Snapshot:
         position = Position(
             history=tuple(self.history),
             best_epoch=self.best_epoch,
             finished=self.finished,
+            refit=self.fold >= self.experiment.size,
             step=self.step,
             loss_sum=self.loss_sum if math.isfinite(self.loss_sum) else 0,
             seconds=self.seconds,
             rng=dict(self.network.rng.bit_generator.state),
         )
-        tensors: dict[str, Array] = {}
+        tensors = {f"validation/{name}": own.copy() for name, own in self.validator.arrays.items()}
         for name in ["best"] if self.finished else self.arrays:
             tensors |= prefixed(name, self.arena.named(self.arrays[name].copy()))
         return Snapshot(position, tensors)
@@ -110,7 +120,7 @@ class Trainer:
                     supervisor.keep(self.fold, self.snapshot())
 
         record: EpochRecord = {"epoch": epoch + 1}
-        if len(self.experiment.folds) > 1:
+        if self.experiment.size > 1:
             record["member"] = self.fold
         record |= {"seconds": 0, "train_loss": self.loss_sum / len(order)}
         record["lr"] = config.optimizer.lr * float(factors[-1])

@@ -2,19 +2,47 @@
 
 import math
 
+import numpy as np
+
+from nntrain.core.types import Array
+from nntrain.data.splits import stratified_parts
+from nntrain.runs.checkpoint import HELD_OUT_SCORES
 from nntrain.runs.folder import EpochRecord
 from nntrain.tasks.metrics import HIGHER_IS_BETTER, Metrics
 from nntrain.training.learner import Learner
 
+_PARTS = 5
+_MOST_KEPT_SCORES = 1 << 17
+"""With more, one row's say in the choice of the epoch is too small to matter."""
+
 
 class Validator:
+    """The best epoch suits the rows that chose it, so their score at that epoch is too good.
+
+    With folds or calibration, the validation rows are therefore divided into parts, and each part
+    keeps its scores from the epoch that the other parts would have chosen.
+    """
+
     def __init__(self, learner: Learner) -> None:
         experiment, self.member = learner.experiment, learner.member
         self.loss_inputs, self.objective = learner.loss_inputs, learner.objective
         self.model = experiment.model([self.member])
         self.data = experiment.data.validation
-        self.rows = experiment.folds[self.member.fold].validation
-        self.monitor = experiment.config.training.monitor
+        self.rows = rows = experiment.folds[self.member.fold].validation
+        config, width = experiment.config, experiment.task.width
+        self.monitor = config.training.monitor
+        self.shift: Array | None = None
+        """What the member's trends add to its outputs."""
+        if self.member.trends is not None:
+            shift = self.member.trends.shift(self.data.x[rows]) / self.member.scale
+            self.shift = shift.astype(np.float32)
+        self.arrays: dict[str, Array] = {}
+        """What a snapshot must hold."""
+        wanted = (config.training.folds > 1 or config.training.calibrate) and not config.data.legacy
+        if wanted and 0 < len(rows) * width <= _MOST_KEPT_SCORES:
+            self.parts = stratified_parts(self.data, rows, experiment.task, _PARTS)
+            self.arrays[HELD_OUT_SCORES] = np.zeros((len(rows), width))
+            self.arrays["loss_of_others"] = np.full(_PARTS, np.inf)
 
     def scores(self) -> EpochRecord:
         """The history's entries for the member's current weights; none without validation rows."""
@@ -22,18 +50,30 @@ class Validator:
             return {}
         data, rows, loss_inputs, model = self.data, self.rows, self.loss_inputs, self.model
         outputs = self.member.outputs(data.x, rows)
+        shifted = outputs if self.shift is None else outputs + self.shift
         targets, weights = loss_inputs.targets(data, rows), loss_inputs.weights(data, rows)
-        loss = self.objective.of(outputs, targets, weights)
+        loss = self.objective.of(shifted, targets, weights)
         metrics: Metrics = {}
         if math.isfinite(loss):
-            estimates = model.finish(model.scores(self.member, outputs))
+            estimates = model.finish(model.scores(self.member, shifted))
             metrics = model.task.metrics(data.y[rows], estimates, model.decision)
             del metrics["rows"]
+            if self.arrays:
+                self._keep_scores(outputs, weights * model.task.row_losses(data.y[rows], estimates))
         return {f"validation_{name}": value for name, value in {**metrics, "loss": loss}.items()}
 
     def is_better(self, record: EpochRecord, best: EpochRecord) -> bool:
         """Without validation rows, the latest epoch is always the best."""
         return not len(self.rows) or self._rank(record) < self._rank(best)
+
+    def _keep_scores(self, outputs: Array, losses: Array) -> None:
+        scores, lowest = self.arrays.values()
+        totals = np.bincount(self.parts, losses, len(lowest))
+        others = totals.sum() - totals
+        better = others <= lowest  # Where there are no others, the latest epoch wins.
+        lowest[better] = others[better]
+        rows = better[self.parts]
+        scores[rows] = self.model.scores(self.member, outputs[rows])
 
     def _rank(self, record: EpochRecord) -> tuple[float, float]:
         """Lower is better. The loss breaks ties in the monitored metric."""

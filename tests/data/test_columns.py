@@ -118,7 +118,12 @@ def test_target_means_never_hold_a_rows_own_target():
     out = np.empty((len(rows), *encoder.shape), np.float32)
 
     def correlation(fitted_rows):
-        encoder.fill(experiment.data.train.x, rows, out, fitted_rows)
+        encoder.fill(
+            experiment.data.train.x,
+            rows,
+            out,
+            experiment.data.train.inner_folds if fitted_rows else None,
+        )
         return np.corrcoef(out[:, -2], frame.y[rows])[0, 1]
 
     assert abs(correlation(True)) < 0.08

@@ -131,7 +131,7 @@ def test_a_divided_root_with_classes_matched_by_name(cli):
 def test_the_default_recipe_validates_on_the_val_folder(cli):
     folder("photos/train"), folder("photos/val", count=7)
     trained = cli("train", "photos", "--set", "training.epochs=2", "--json").json
-    assert trained["validation"]["rows"] == 14
+    assert trained["validation"]["rows"] == 5  # The other nine are copies of training images.
 
 
 def test_a_class_may_be_called_train(cli):

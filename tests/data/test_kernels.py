@@ -18,10 +18,10 @@ shapes = st.lists(st.integers(1, 7), min_size=2, max_size=3).map(tuple)
 
 def assert_fills_agree(encoder, x, rng):
     rows = rng.integers(len(x), size=50)
-    for fitted_rows in (False, True):
+    for inner_folds in (None, rng.integers(5, size=len(x), dtype=np.uint8)):
         fast, plain = np.full((2, len(rows), *encoder.shape), np.nan, np.float32)
-        encoder.fill_fast(x, rows, fast, fitted_rows)
-        encoder.fill(x, rows, plain, fitted_rows)
+        encoder.fill_fast(x, rows, fast, inner_folds)
+        encoder.fill(x, rows, plain, inner_folds)
         np.testing.assert_allclose(fast, plain, rtol=1e-5, atol=1e-5, equal_nan=False)
 
 
@@ -62,7 +62,7 @@ def test_ramps_and_lookups(seed, numbers, one_hot, chosen):
     )
     encoder = ColumnEncoder.fit(
         [columns[index][0] for index in chosen],
-        Dataset(x, rng.standard_normal((60, 1))[price]),
+        Dataset(x, rng.standard_normal((60, 1))[price], inner_folds=rng.integers(5, size=600)),
         np.arange(500),
         Regression(name="y", width=1),
         options,

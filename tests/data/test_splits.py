@@ -14,7 +14,12 @@ SORTED = np.repeat([0, 1, 2, 3], [150, 47, 2, 1])
 
 def split(method, folds=1, seed=0, key=None):
     return split_rows(
-        Dataset(np.zeros((200, 1)), SORTED, split_key=key), TASK, method, 0.2, folds, seed
+        Dataset(np.zeros((200, 1)), SORTED, split_key=key, groups=key),
+        TASK,
+        method,
+        0.2,
+        folds,
+        seed,
     )
 
 
@@ -40,7 +45,7 @@ def test_no_row_group_or_future_leaks(method, count, seed):
     assert len(held_out) == 200 or count == 1 or method == "time"
     for fold in folds:
         assert not set(fold.train) & set(fold.validation)
-        if method == "group":
+        if method != "time":
             assert not set(key[fold.train]) & set(key[fold.validation])
         if method == "time":
             assert key[fold.train].max() < key[fold.validation].min()

@@ -65,7 +65,7 @@ def summary(
     if source.suffix.lower() in (".yaml", ".yml"):
         experiment = prepare(document_from(source, settings), plugins_from(plugin))
         head, shape = experiment.head, experiment.plan.input_shape
-        report = stack_summary(head, shape, len(experiment.folds), experiment.batch_rows)
+        report = stack_summary(head, shape, experiment.size, experiment.batch_rows)
     else:
         model = nntrain.load(source, plugins_from(plugin), engine="numpy")
         network = model.members[0].network

@@ -80,6 +80,8 @@ def train(
                 engine=engine or "fast",
             )
     if json:
+        for warning in outcome.warnings:
+            notices.warning(warning)
         show_json(outcome.summary())
     else:
         show(*describe_outcome(outcome))

@@ -22,11 +22,13 @@ class Encoder(ABC):
         """The shape of one encoded sample."""
 
     @abstractmethod
-    def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
-        """Encode `x[rows]` into `out`. `fitted_rows` says that the encoder was fitted on them."""
+    def fill(self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None) -> None:
+        """Encode `x[rows]` into `out`. Give `inner_folds` if it was fitted on these rows."""
 
     @abstractmethod
-    def fill_fast(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+    def fill_fast(
+        self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None
+    ) -> None:
         """Do what `fill` does, with kernels."""
 
     @abstractmethod

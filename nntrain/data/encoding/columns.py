@@ -1,7 +1,7 @@
 """Encoding columns: numbers and dates as ramps, categories as one-hot and target means."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +18,7 @@ from nntrain.tasks import Task
 
 _FITTING_ROWS = 50_000
 _COUNTED_ROWS = 1_000_000
+_NO_FOLDS = np.empty(0, np.uint8)
 
 
 class Lookup(NamedTuple):
@@ -38,10 +39,13 @@ class Encodable(Protocol):
     def periods(self, values: Array) -> list[float]:
         """The period of each signal that the column gives, with 0 for the value itself."""
 
+    def may_look_up(self, options: DataOptions) -> bool:
+        """Whether `lookup` is worth asking."""
+
     def lookup(
-        self, values: Array, rows: Array, targets: Array, options: DataOptions
+        self, values: Array, folds: Array, targets: Array, options: DataOptions
     ) -> Lookup | None:
-        """The encoding of the exact values in `values[rows]`, if they get one."""
+        """The encoding of the exact `values`, if they get one. `folds` are their inner folds."""
 
 
 @dataclass(frozen=True)
@@ -82,13 +86,15 @@ class ColumnEncoder(Encoder):
         signals, scaling, ramps = fit_ramps(periods, sample, options)
         width = ramps.shape[1]
         rows = subsample(rows, _COUNTED_ROWS)
-        targets = task.mean_columns(data.y[rows])
+        assert data.inner_folds is not None
+        targets, folds = task.mean_columns(data.y[rows]), data.inner_folds[rows]
         lookups: list[tuple[int, ...]] = []
         levels, slots = [np.empty(0, np.float32)], [np.empty(0, np.int64)]
         means = [np.empty((INNER_FOLDS + 1, 0, targets.shape[1] + 1), np.float32)]
         for index, column in enumerate(columns):
-            lookup = column.lookup(data.x[:, index], rows, targets, options)
-            if lookup is None:
+            if not column.may_look_up(options):
+                continue
+            if (lookup := column.lookup(data.x[rows, index], folds, targets, options)) is None:
                 continue
             size = len(lookup.levels)
             first, first_mean = sum(map(len, levels)), sum(part.shape[1] for part in means)
@@ -97,7 +103,7 @@ class ColumnEncoder(Encoder):
             width += int(lookup.slots.max(initial=-1)) + 1
             lookups.append((index, first, size, first_mean, width if lookup.has_means else -1))
             if lookup.has_means:
-                means.append(target_means(lookup.codes, rows, targets, size))
+                means.append(target_means(lookup.codes, folds, targets, size))
                 width += means[-1].shape[2]
         return ColumnEncoder(
             signals,
@@ -114,7 +120,23 @@ class ColumnEncoder(Encoder):
     def shape(self) -> Shape:
         return (int(self.width[0]),)
 
-    def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+    def number_columns(self) -> list[int]:
+        return list(self.signals[self.scaling[:, 0] == 0, 0].tolist())
+
+    def clipped_to(self, edges: Array, limit: float) -> "ColumnEncoder":
+        """An encoder that reads a number past a column's two `edges` as the nearer edge.
+
+        A scaled number is also kept within plus or minus `limit`.
+        """
+        plain = self.scaling[:, 0] == 0
+        _, center, scale = self.scaling[plain].T
+        lines = np.append(0, self.signals[:-1, 1])[: len(plain)][plain]  # Each signal's first ramp.
+        z = np.nan_to_num((edges[:, self.signals[plain, 0]] - center) * scale)
+        ramps = self.ramps.copy()
+        ramps[2:4, lines] = np.clip(z, -limit, limit)
+        return replace(self, ramps=ramps)
+
+    def fill(self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None) -> None:
         x = x[rows]
         out[...] = 0
 
@@ -125,7 +147,7 @@ class ColumnEncoder(Encoder):
         start, slope, low, high, gap = self.ramps
         out[:, : len(start)] = np.where(np.isnan(z), gap, np.clip((z - start) * slope, low, high))
 
-        folds = rows % INNER_FOLDS if fitted_rows else np.full(len(rows), INNER_FOLDS)
+        folds = np.full(len(rows), INNER_FOLDS) if inner_folds is None else inner_folds[rows]
         for column, first, size, first_mean, at in self._filled_lookups():
             codes = codes_in(self.levels[first : first + size], x[:, column].astype(np.float32))
             found = np.flatnonzero(codes >= 0)
@@ -135,12 +157,13 @@ class ColumnEncoder(Encoder):
                 means = self.means[folds[found], first_mean + codes[found]]
                 out[found, at : at + means.shape[1]] = means
 
-    def fill_fast(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+    def fill_fast(
+        self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None
+    ) -> None:
         fill_ramps(x, rows, self.signals, self.scaling, self.ramps, out)
         if len(self.lookups):
-            fill_lookups(
-                x, rows, self.lookups, self.levels, self.slots, self.means, fitted_rows, out
-            )
+            folds = _NO_FOLDS if inner_folds is None else inner_folds
+            fill_lookups(x, rows, self.lookups, self.levels, self.slots, self.means, folds, out)
 
     def fits(self, sample: Shape) -> bool:
         sources, ends = self.signals.T

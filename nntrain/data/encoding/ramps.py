@@ -10,7 +10,9 @@ from nntrain.core.types import Array
 from nntrain.data.options import DataOptions
 from nntrain.tasks.scaling import center_and_scale
 
-_FAR = 1e6
+FAR = 1e6
+BINNED_LIMIT = 3
+"""Beside its bins, a scaled number is cut off at this many interquartile ranges."""
 _BINS_HEIGHT = 1.5
 _GAP_FLAG = (0, 0, 0, 0, 1)
 
@@ -44,7 +46,7 @@ def fit_ramps(
 def _signal_ramps(
     signal: Array, method: str | None, bins: int, shared: tuple[Array, Array] | None
 ) -> tuple[float, float, list[tuple[float, ...]]]:
-    line: tuple[float, ...] = (0, 1, -_FAR, _FAR, 0)
+    line: tuple[float, ...] = (0, 1, -FAR, FAR, 0)
     if method == "raw":
         return 0, 1, [(0, 1, -np.inf, np.inf, 0)]
     (center,), (scale,) = shared or center_and_scale(signal[:, None])
@@ -57,7 +59,7 @@ def _signal_ramps(
     edges, counts = np.unique(z, return_counts=True)
     if len(edges) > bins + 1:
         edges = _even_edges(edges, counts, bins)
-    ramps: list[tuple[float, ...]] = [(0, 1, -3, 3, 0)]
+    ramps: list[tuple[float, ...]] = [(0, 1, -BINNED_LIMIT, BINNED_LIMIT, 0)]
     if len(edges) > 2:
         # Many bins together weigh as much as few, so that they do not drown the other inputs.
         height = _BINS_HEIGHT / math.sqrt(len(edges) - 1)

@@ -40,11 +40,13 @@ class Scaler(Encoder):
     def shape(self) -> Shape:
         return self.center.shape
 
-    def fill(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+    def fill(self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None) -> None:
         scaled = (x[rows] - self.center) * self.scale
         out[...] = np.where(np.isnan(scaled), 0, scaled).reshape(out.shape)
 
-    def fill_fast(self, x: Array, rows: Array, out: Array, fitted_rows: bool = False) -> None:
+    def fill_fast(
+        self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None
+    ) -> None:
         scale_rows(x, rows, self.center, self.scale, out)
 
     def fits(self, sample: Shape) -> bool:

@@ -9,9 +9,12 @@ _PRIOR_ROWS = 5
 _SIGNIFICANCE = 3  # In standard errors.
 
 
-def target_means(codes: Array, rows: Array, targets: Array, values: int) -> Array:
-    """Each value's mean targets, shrunk towards 0, and its log count."""
-    cell = (rows.astype(np.int64) % INNER_FOLDS * values + codes)[codes >= 0]
+def target_means(codes: Array, folds: Array, targets: Array, values: int) -> Array:
+    """Each value's mean targets, shrunk towards 0, and its log count.
+
+    `folds` holds each row's inner fold. The result has an entry without each, and one with all.
+    """
+    cell = (folds.astype(np.int64) * values + codes)[codes >= 0]
     terms = [*targets[codes >= 0].T, None]
     sums = np.stack([np.bincount(cell, term, INNER_FOLDS * values) for term in terms], axis=-1)
     by_fold = sums.reshape(INNER_FOLDS, values, -1).astype(np.float64)
@@ -25,17 +28,17 @@ def target_means(codes: Array, rows: Array, targets: Array, values: int) -> Arra
     return np.concatenate([means, np.log1p(counts_in_all) / 4], axis=-1).astype(np.float32)
 
 
-def exact_values_matter(codes: Array, rows: Array, targets: Array, bins: int) -> bool:
+def exact_values_matter(codes: Array, folds: Array, targets: Array, bins: int) -> bool:
     """Whether rows with the very same number agree more than their neighbours do.
 
     They do where an amount marks a product or a place. `codes` follow the numbers' order.
     """
-    codes, rows, targets = (array[codes >= 0] for array in (codes, rows, targets))
+    codes, folds, targets = (array[codes >= 0] for array in (codes, folds, targets))
     counts = np.bincount(codes)
     neighbourhood = ((np.cumsum(counts) - counts) * bins // len(codes))[codes]
     sizes = np.maximum(np.bincount(neighbourhood), 1)
     local = np.stack([np.bincount(neighbourhood, target) / sizes for target in targets.T], axis=1)
     rest = targets - local[neighbourhood]
-    guess = target_means(codes, rows, rest, len(counts))[rows % INNER_FOLDS, codes, :-1]
+    guess = target_means(codes, folds, rest, len(counts))[folds, codes, :-1]
     agreement = np.vecdot(guess, rest)
     return bool(agreement.sum() > _SIGNIFICANCE * np.linalg.norm(agreement))

@@ -8,7 +8,7 @@ import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.data.encoding.columns import Lookup, codes_in
-from nntrain.data.inputs.column import InputColumn
+from nntrain.data.inputs.column import FREE_TEXT, ID_OR_NAME, InputColumn
 from nntrain.data.options import DataOptions
 from nntrain.layers.base import Graph
 from nntrain.tasks.labels import label_key
@@ -47,12 +47,15 @@ class CategoryColumn(InputColumn):
         wordy = np.mean([text.count(" ") for text in filled[:_TEXTS_EXAMINED]]) >= 3
         singles = np.count_nonzero(counts == 1)
         if wordy and singles >= 20 and singles > (len(values) - counts.max()) / 2:
-            return "free text"
-        return "an id or a name" if singles > 0.6 * len(values) else None
+            return FREE_TEXT
+        return ID_OR_NAME if singles > 0.6 * len(values) else None
 
-    def lookup(self, values: Array, rows: Array, targets: Array, options: DataOptions) -> Lookup:
+    def may_look_up(self, options: DataOptions) -> bool:
+        return True
+
+    def lookup(self, values: Array, folds: Array, targets: Array, options: DataOptions) -> Lookup:
         """The commonest values get a one-hot input each, and the rest share one."""
-        values = values[rows].astype(np.float32)
+        values = values.astype(np.float32)
         levels, counts = np.unique(values[values >= 0], return_counts=True)
         common = np.argsort(-counts, kind="stable")[: options.one_hot]
         common = np.sort(common[counts[common] >= options.min_count])

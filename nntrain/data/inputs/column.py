@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from nntrain.data.formats.tables.table import Cells, Table
 
 _FEWEST_ROWS_TO_JUDGE = 20
+FREE_TEXT, ID_OR_NAME, NOT_READABLE = "free text", "an id or a name", "not text or numbers"
 
 
 class Evidence(NamedTuple):
@@ -46,6 +47,11 @@ class Column(Options):
     day_first: bool | None = None
     codes: dict[str, int] = {}  # noqa: RUF012
     """A category's code for each spelling that was seen."""
+
+    @property
+    def is_too_varied(self) -> bool:
+        """Whether it was left out although it has values, which the user may have meant to use."""
+        return self.kind == "unused" and self.note in (FREE_TEXT, ID_OR_NAME, NOT_READABLE)
 
     def format_evidence(self, cells: "Cells") -> Evidence:
         return Evidence()
@@ -97,8 +103,11 @@ class InputColumn(Column, Input):
     def periods(self, values: Array) -> list[float]:
         return []
 
+    def may_look_up(self, options: DataOptions) -> bool:
+        return False
+
     def lookup(
-        self, values: Array, rows: Array, targets: Array, options: DataOptions
+        self, values: Array, folds: Array, targets: Array, options: DataOptions
     ) -> Lookup | None:
         return None
 

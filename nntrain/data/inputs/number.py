@@ -73,18 +73,19 @@ class NumberColumn(ContinuousColumn):
         counts_rows = levels[-1] - levels[0] < 2 * table_rows  # Measurements would repeat.
         return "an id" if counts_rows or _ID_NAME.search(self.name) else None
 
+    def may_look_up(self, options: DataOptions) -> bool:
+        return options.number_means
+
     def lookup(
-        self, values: Array, rows: Array, targets: Array, options: DataOptions
+        self, values: Array, folds: Array, targets: Array, options: DataOptions
     ) -> Lookup | None:
-        if not options.number_means:
-            return None
-        values = values[rows].astype(np.float32)
+        values = values.astype(np.float32)
         levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         if len(levels) <= options.bins + 1 or counts.max() == 1:
             return None  # The bins tell its values apart already, or no value repeats.
         levels = levels[np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])]
         codes = codes_in(levels, values)
-        if not exact_values_matter(codes, rows, targets, options.bins):
+        if not exact_values_matter(codes, folds, targets, options.bins):
             return None
         return Lookup(levels, codes, np.full(len(levels), -1), has_means=True)
 

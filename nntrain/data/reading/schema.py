@@ -78,6 +78,10 @@ class Schema(Options):
     def holds_images(self) -> bool:
         return False
 
+    @property
+    def sample_name(self) -> str:
+        return "image" if self.holds_images else "row"
+
     def require_known_targets(self, y: Array, source: Source, reading: Mapping[str, Any]) -> None:
         """Refuse rows to score if none has a class of training: they are spelled another way."""
         if not self.target.known(y).any():

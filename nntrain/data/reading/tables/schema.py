@@ -24,7 +24,7 @@ from nntrain.data.reading.schema import Schema
 if TYPE_CHECKING:
     from nntrain.data.formats.tables.table import Table
 
-SAVED_SETTINGS = ("encoding", "header", "names", "missing", "totals")
+SAVED_SETTINGS = ("encoding", "header", "names", "missing", "totals", "legacy")
 """The settings for reading that carry over to later files."""
 
 

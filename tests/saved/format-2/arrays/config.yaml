@@ -6,9 +6,11 @@ data:
   ignore: []
   task: regression
   positive: null
+  exact_labels: null
   weight: null
   split: stratified
   split_by: null
+  keep_together: true
   columns: {}
   numbers: shared
   bins: 32
@@ -22,6 +24,7 @@ data:
   delimiter: null
   sheet: null
   header: true
+  header_rows: null
   names: null
   decimal: null
   day_first: null

@@ -1,0 +1,94 @@
+"""Finding rows that are copies of each other. Split at random, they would flatter the score."""
+
+import numpy as np
+
+from nntrain.core.types import Array
+from nntrain.data.dataset import Dataset, subsample
+
+_BLOCK_BYTES = 1 << 18
+_SAMPLE_ROWS = 5_000
+_TIMES_CHANCE = 2
+"""Equal rows count as copies if they are this many times as common as chance would make them."""
+_FEW_ROWS = 10
+
+
+def find_copies(data: Dataset) -> Array | None:
+    """A number for each row, which it shares with its copies. None if there are no copies.
+
+    Equal inputs are not always copies. With a few columns of a few values each, new rows will
+    repeat the training rows too, and holding out whole combinations would only harm the model.
+    """
+    hashes = row_hashes(data.x)
+    ordered = np.sort(hashes)
+    if not np.any(ordered[1:] == ordered[:-1]):
+        return None
+    _, first, group, sizes = np.unique(
+        hashes, return_index=True, return_inverse=True, return_counts=True
+    )
+    pairs = len(data) * (len(data) - 1.0)
+    if _chance_explains(np.sum(sizes * (sizes - 1.0)) / pairs, data.x):
+        return None
+    # Many rows with one input and unlike targets are separate observations of a common case.
+    differs = (data.y != data.y[first[group]]).reshape(len(data), -1).any(axis=1)
+    observed = (sizes > _FEW_ROWS) & (np.bincount(group, differs) > 0)
+    if sizes[observed].sum() > sizes[sizes > 1].sum() / 2:
+        return None
+    too_many_for_a_fold = sizes > max(_FEW_ROWS, len(data) / 5)
+    apart = (observed | too_many_for_a_fold)[group]
+    copies: Array = np.where(apart, np.arange(len(data)), first[group])
+    return copies if np.any(copies != np.arange(len(data))) else None
+
+
+def copied_from(train: Array, other: Array) -> Array:
+    """Which rows of `other` are copies of rows of `train`."""
+    levels, counts = np.unique(row_hashes(train), return_counts=True)
+    hashes = row_hashes(other.astype(train.dtype, copy=False))
+    found = np.minimum(np.searchsorted(levels, hashes), len(levels) - 1)
+    matches = np.where(levels[found] == hashes, counts[found], 0)
+    if not matches.any() or _chance_explains(matches.mean() / len(train), train):
+        return np.zeros(len(other), bool)
+    return np.asarray((matches > 0) & (matches <= _FEW_ROWS))
+
+
+def joined(groups: Array, copies: Array) -> Array:
+    """Merge the groups that share a copy, unless that chains most rows into one group."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    merged = groups
+    for _ in range(20):
+        before = merged
+        for key in (copies, groups):
+            lowest = np.full(len(key), len(key))
+            np.minimum.at(lowest, key, merged)
+            merged = lowest[key]
+        if np.array_equal(merged, before):
+            largest, limit = np.bincount(merged).max(), 2 * np.bincount(groups).max()
+            return merged if largest <= max(limit, len(groups) / 10) else groups
+    return groups
+
+
+def row_hashes(x: Array) -> Array:
+    """A 64-bit hash of each row's bytes."""
+    rows = x.reshape(len(x), -1)
+    word = next(size for size in (8, 4, 2, 1) if rows[0].nbytes % size == 0)
+    factors = np.random.default_rng(0).integers(1 << 63, size=rows[0].nbytes // word) | 1
+    hashes = np.empty(len(rows), np.uint64)
+    step = max(1, _BLOCK_BYTES // (8 * len(factors)))
+    for start in range(0, len(rows), step):
+        words = np.ascontiguousarray(rows[start : start + step]).view(f"u{word}").astype(np.uint64)
+        words ^= words >> 32  # Whole numbers, stored as floats, differ only in their high bits.
+        words *= factors.view(np.uint64)
+        words ^= words >> 32
+        hashes[start : start + step] = np.einsum("ij->i", words)
+    return hashes
+
+
+def _chance_explains(share: float, x: Array) -> bool:
+    """Whether `share` of all pairs of rows would be equal, if the columns were independent."""
+    sample = x[subsample(np.arange(len(x)), min(_SAMPLE_ROWS, max(200, (1 << 24) // x[0].size)))]
+    chance = 1.0
+    for column in sample.reshape(len(sample), -1).T:
+        counts = np.unique(column, return_counts=True)[1]
+        chance *= np.sum(counts * (counts - 1.0)) / max(len(sample) * (len(sample) - 1), 1)
+        if _TIMES_CHANCE * chance < share:
+            return False
+    return True

@@ -1,0 +1,61 @@
+"""What a column's name suggests, where its cells alone could mean several things."""
+
+import functools
+import re
+
+_IDS = {"id", "key", "index", "idx", "uuid", "guid", "no", "nr", "number", "rowid", "rownames"}
+_SUBJECTS = {
+    *("subject", "subj", "patient", "participant", "person", "individual", "speaker", "student"),
+    *("user", "customer", "client", "account", "household", "session", "device", "animal", "pid"),
+}
+_DATES = {"date", "datetime", "timestamp", "dob", "birthdate", "birthday", "datum", "fecha"}
+_TIMES = {"time", "ts", "t", "dt", "year", "yr", "month", "week", "day", "epoch", "period"}
+_EVENTS = {"created", "updated", "modified", "born"}
+_BIRTHS = {"birth", "born", "dob", "birthdate", "birthday", "geburtsdatum"}
+_DURATIONS = {"duration", "elapsed", "length", "runtime", "pace", "lap"}
+
+
+def names_an_id(name: str) -> bool:
+    return _words(name)[-1] in _IDS
+
+
+def names_a_subject(name: str) -> bool:
+    """Such as "patient", "userId" or "Sample Number", but not "number" alone."""
+    words = _words(name)
+    stem = words[-1].removesuffix("id").removesuffix("name")
+    if words[-1] in ("id", "uuid", "guid") or (stem in _SUBJECTS and "per" not in words):
+        return True
+    return len(words) > 1 and words[-2] in _SUBJECTS and words[-1] in (*_IDS, "name", "code")
+
+
+def names_a_date(name: str) -> bool:
+    """Such as "order_date", "DateKey", "day" or "created_at"."""
+    words = _words(name)
+    dated = any(word in _DATES or word.endswith(("date", "datum")) for word in words)
+    if dated and not {"update", "candidate", "to", "since"} & set(words):
+        return True
+    return (
+        words == ("day",) or words[-1] in _EVENTS or words[1:][-1:] in (("at",), ("on",), ("dt",))
+    )
+
+
+def names_a_time(name: str) -> bool:
+    """A date, or another measure of when something happened, such as "year"."""
+    words = _words(name)
+    timed = words[-1] in _TIMES or (len(words) == 2 and words[0] in _TIMES and names_an_id(name))
+    return names_a_date(name) or (timed and "per" not in words)
+
+
+def names_a_birth(name: str) -> bool:
+    return bool(_BIRTHS & set(_words(name)))
+
+
+def names_a_duration(name: str) -> bool:
+    return bool(_DURATIONS & set(_words(name)))
+
+
+@functools.lru_cache(maxsize=16)
+def _words(name: str) -> tuple[str, ...]:
+    """The words of a name in snake_case, camelCase or plain writing, in lower case."""
+    found = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)
+    return tuple(word.lower() for word in found) or ("",)
