@@ -38,6 +38,32 @@ class Interrupted(KeyboardInterrupt):
     """The job was asked to stop, and saved its work. The message says how to go on."""
 
 
+class Problems:
+    """Collects the input errors of several `with` blocks, so that all can be reported at once."""
+
+    LIMIT = 20
+
+    def __init__(self) -> None:
+        self.found: list[InputError] = []
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if isinstance(error, InputError):
+            self.add(error)
+        return isinstance(error, InputError)
+
+    def add(self, error: InputError) -> None:
+        self.found.append(error)
+        if len(self.found) >= self.LIMIT:
+            raise InputError("\n".join([*map(str, self.found), "There may be more."]))
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise InputError("\n".join(map(str, self.found)))
+
+
 def spell_key(key: Key) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in key)
     return "".join(steps).removeprefix(".")

@@ -25,8 +25,8 @@ def find_copies(data: Dataset) -> Array | None:
     _, first, group, sizes = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
-    pairs = len(data) * (len(data) - 1.0)
-    if _chance_explains(np.sum(sizes * (sizes - 1.0)) / pairs, data.x):
+    equal, pairs = np.sum(sizes * (sizes - 1.0)) / 2, len(data) * (len(data) - 1.0) / 2
+    if _chance_explains(equal, pairs, data.x):
         return None
     # Many rows with one input and unlike targets are separate observations of a common case.
     differs = (data.y != data.y[first[group]]).reshape(len(data), -1).any(axis=1)
@@ -45,7 +45,7 @@ def copied_from(train: Array, other: Array) -> Array:
     hashes = row_hashes(other.astype(train.dtype, copy=False))
     found = np.minimum(np.searchsorted(levels, hashes), len(levels) - 1)
     matches = np.where(levels[found] == hashes, counts[found], 0)
-    if not matches.any() or _chance_explains(matches.mean() / len(train), train):
+    if not matches.any() or _chance_explains(matches.sum(), len(train) * len(other), train):
         return np.zeros(len(other), bool)
     return np.asarray((matches > 0) & (matches <= _FEW_ROWS))
 
@@ -82,13 +82,13 @@ def row_hashes(x: Array) -> Array:
     return hashes
 
 
-def _chance_explains(share: float, x: Array) -> bool:
-    """Whether `share` of all pairs of rows would be equal, if the columns were independent."""
+def _chance_explains(equal: float, pairs: float, x: Array) -> bool:
+    """Whether so many of the pairs of rows could be equal, if the columns were independent."""
     sample = x[subsample(np.arange(len(x)), min(_SAMPLE_ROWS, max(200, (1 << 24) // x[0].size)))]
-    chance = 1.0
+    expected = pairs
     for column in sample.reshape(len(sample), -1).T:
         counts = np.unique(column, return_counts=True)[1]
-        chance *= np.sum(counts * (counts - 1.0)) / max(len(sample) * (len(sample) - 1), 1)
-        if _TIMES_CHANCE * chance < share:
+        expected *= np.sum(counts * (counts - 1.0)) / max(len(sample) * (len(sample) - 1), 1)
+        if equal > _TIMES_CHANCE * expected + 2 * np.sqrt(expected):
             return False
     return True

@@ -20,6 +20,7 @@ from nntrain.core.files import shown
 from nntrain.core.options import Options, Size, one_or_many, option
 from nntrain.core.wording import quoted
 from nntrain.tasks import TASKS
+from nntrain.tasks.labels import LabelSettings
 
 IN_MEMORY = "(in memory)"
 """What a saved config says in place of a frame or an array, which is never copied to disk."""
@@ -235,6 +236,9 @@ class DataOptions(Reading, _Roles):
         """Whether members are trained again on all rows, as validation took the latest ones."""
         holds_out = bool(self.validation) and not isinstance(self.validation, Source)
         return self.split == "time" and holds_out and not self.legacy
+
+    def labels(self) -> LabelSettings:
+        return LabelSettings(self.positive, self.exact_labels, self.legacy, self.task is not None)
 
     def what_is_read(self) -> dict[str, Any]:
         """The settings that decide the training rows, before they are split and encoded."""

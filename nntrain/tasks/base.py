@@ -25,6 +25,7 @@ from nntrain.losses import Loss
 from nntrain.network.head import Head
 from nntrain.network.links import Link, from_the_end, link_of
 from nntrain.network.planning import plan_stack
+from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics
 
 
@@ -95,13 +96,13 @@ class Task(Options):
     @classmethod
     @abstractmethod
     def from_column(
-        cls, name: str, place: str, counts: Mapping[str, int], positive: str | None, dtype: str
+        cls, name: str, place: str, counts: Mapping[str, int], settings: LabelSettings, dtype: str
     ) -> Self:
         """`counts` has each label's number of rows, and is empty if the cells are numbers."""
 
     @classmethod
     @abstractmethod
-    def from_array(cls, y: Array, place: str, positive: str | None) -> Self:
+    def from_array(cls, y: Array, place: str, settings: LabelSettings) -> Self:
         """The task for an array of raw targets. `place` names their source in messages."""
 
     @abstractmethod

@@ -20,12 +20,22 @@ from nntrain.network.links import Link, from_the_end, link_of
 from nntrain.network.planning import plan_stack
 from nntrain.tasks.base import Decision, Results, Task
 from nntrain.tasks.calibration import best_threshold, fit_temperature
-from nntrain.tasks.labels import from_one_hot, label_key, require_few_classes, sorted_keys
+from nntrain.tasks.labels import (
+    KEYS,
+    LabelSettings,
+    Matching,
+    choose_matching,
+    from_one_hot,
+    label_key,
+    require_few_classes,
+    sorted_keys,
+)
 from nntrain.tasks.metrics import Metrics, class_metrics, confusion_matrix, log_loss
 from nntrain.tasks.scaling import standardized
 
 _POSITIVE_NAMES = ("1", "true", "t", "yes", "y", "positive", "pos")
 _TARGET_MEAN_CLASSES = 8
+_MERGES_LISTED = 10
 _IMBALANCED = 0.85
 _BINARY_MONITORS = ("roc_auc", "average_precision")
 
@@ -52,6 +62,7 @@ class Classification(Task):
     """Of two classes, the one to detect."""
     dtype: str = "str"
     """The NumPy type in which Python gets the classes back."""
+    matching: Matching = "spelling"
     imbalanced: bool = False
     """Whether always answering the commonest class would give a high accuracy."""
 
@@ -59,49 +70,60 @@ class Classification(Task):
 
     @classmethod
     def from_column(
-        cls, name: str, place: str, counts: Mapping[str, int], positive: str | None, dtype: str
+        cls, name: str, place: str, counts: Mapping[str, int], settings: LabelSettings, dtype: str
     ) -> Self:
         """Spellings of one label are merged into a class, which is named by the commonest."""
+        matching = choose_matching(counts, settings)
         groups: dict[str, Counter[str]] = {}
         for label, count in counts.items():
-            groups.setdefault(label_key(label), Counter())[label] = count
+            groups.setdefault(KEYS[matching](label), Counter())[label] = count
         if len(groups) < 2:
             raise InputError(
                 f"{place}: the target {quoted(name)} has only one class, {listed(counts)}, so "
                 "there is nothing to learn. Add rows of another class, or choose another target."
             )
         require_few_classes(name, place, len(groups))
+        sizes = [group.total() for group in groups.values()]
+        if not settings.chosen and sum(sizes) >= 20 and sizes.count(1) > 0.4 * sum(sizes):
+            raise InputError(
+                f"{place}: the target {quoted(name)} has {len(sizes):,} classes in "
+                f"{counted(sum(sizes), 'row')}, such as {listed(counts, 3)}, which is too many to "
+                "learn. If they are amounts, write them as numbers. If they really are classes, "
+                "set data.task: classification."
+            )
         keys = sorted_keys(groups)
         classes = tuple(groups[key].most_common(1)[0][0] for key in keys)
-        for key, spelling in zip(keys, classes, strict=True):
-            if len(groups[key]) > 1:
-                notices.info(f"{listed(groups[key])} are one class, {quoted(spelling)}.")
+        merged = [group for key in keys if len(group := groups[key]) > 1]
+        for group in merged[:_MERGES_LISTED]:
+            notices.info(f"{listed(group)} are one class, {quoted(group.most_common(1)[0][0])}.")
+        if merged:
+            notices.info("To keep such labels apart, set data.exact_labels: true.")
         default = None
         if len(classes) == 2:  # The positive class is the one named like "yes", or else the rarer.
             default = max(
                 (1, 0), key=lambda i: (keys[i] in _POSITIVE_NAMES, -groups[keys[i]].total())
             )
-        elif positive is not None:
+        elif settings.positive is not None:
             found = counted(len(classes), "class")
             raise SettingError(f"needs two classes, but there are {found}.", ("data", "positive"))
-        sizes = [group.total() for group in groups.values()]
         task = cls(
             name=name,
             classes=classes,
             width=len(classes),
             positive=default,
             dtype=dtype,
+            matching=matching,
             imbalanced=max(sizes) >= _IMBALANCED * sum(sizes),
         )
-        return task.with_positive(positive)
+        return task.with_positive(settings.positive)
 
     @classmethod
-    def from_array(cls, y: Array, place: str, positive: str | None) -> Self:
+    def from_array(cls, y: Array, place: str, settings: LabelSettings) -> Self:
         y = from_one_hot(y)
         labels, counts = np.unique(y, return_counts=True)
         by_label = dict(zip(map(str, labels), counts.tolist(), strict=True))
         dtype = y.dtype.name if y.dtype.kind in "iufb" else "str"
-        return cls.from_column("y", place, by_label, positive, dtype)
+        return cls.from_column("y", place, by_label, settings, dtype)
 
     def encode(self, raw: Array, place: str) -> Array:
         if (raw := from_one_hot(raw)).ndim > 1:
@@ -133,8 +155,9 @@ class Classification(Task):
         return super().settings() | {"positive": self.classes[self.positive]}
 
     def _indices(self, labels: Iterable[str]) -> Array:
-        known = {label_key(name): index for index, name in enumerate(self.classes)}
-        return np.array([known.get(label_key(label), self.width) for label in labels], np.int64)
+        key = KEYS[self.matching]
+        known = {key(name): index for index, name in enumerate(self.classes)}
+        return np.array([known.get(key(label), self.width) for label in labels], np.int64)
 
     def _index(self, label: str, *setting: str) -> int:
         if (index := int(self._indices([label])[0])) == self.width:

@@ -14,6 +14,7 @@ from nntrain.losses import MSE, Loss
 from nntrain.network.head import Head
 from nntrain.network.links import Link
 from nntrain.tasks.base import Decision, Results, Task
+from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics, number_metrics
 from nntrain.tasks.scaling import center_and_scale, standardized
 
@@ -36,12 +37,12 @@ class Regression(Task):
 
     @classmethod
     def from_column(
-        cls, name: str, place: str, counts: Mapping[str, int], positive: str | None, dtype: str
+        cls, name: str, place: str, counts: Mapping[str, int], settings: LabelSettings, dtype: str
     ) -> Self:
         return cls(name=name, width=1)
 
     @classmethod
-    def from_array(cls, y: Array, place: str, positive: str | None) -> Self:
+    def from_array(cls, y: Array, place: str, settings: LabelSettings) -> Self:
         return cls(name="y", width=y[0].size)
 
     def encode(self, raw: Array, place: str) -> Array:

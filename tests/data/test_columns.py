@@ -24,12 +24,6 @@ def test_labels_are_names_merged_by_case_and_number_spelling():
         labelled("Yes", "yes")
 
 
-def test_numbers_with_a_unit_are_refused_and_not_left_out():
-    write_rows("t.csv", "size,y", [(f"{n}.5 mm", n % 2) for n in range(30)])
-    with pytest.raises(InputError, match=r'holds numbers, but this cell is "0\.5 mm"'):
-        read("t.csv")
-
-
 def test_the_positive_class():
     assert labelled("yes", "yes", "no")[0].target.positive == 1
     assert labelled("bad", "good", "good")[0].target.positive == 0
@@ -61,7 +55,10 @@ def test_na_is_a_value_among_words_and_a_gap_among_numbers():
     ("counts", "task"),
     [
         ([50] * 10, "classification"),
-        ([90, 30, 9, 5, 3], "classification"),
+        ([90, 5, 30, 3, 9], "classification"),
+        ([90, 30, 9, 5, 3], "regression"),
+        ([900, 100, 150, 120, 60, 20, 22, 5, 1, 2], "regression"),
+        ([700, 200, 80, 20], "classification"),
         ([40] * 100, "classification"),
         ([2, 30, 400, 700, 200, 20, 3], "regression"),
         (list(range(60, 0, -1)), "regression"),
@@ -87,7 +84,7 @@ def test_useless_columns_are_left_out_and_named():
         }
     )
     assert {column.name: (column.kind, column.note) for column in read(frame)[0].columns} == {
-        "row": ("unused", "an id"),
+        "row": ("unused", "a saved row index"),
         "code": ("unused", "an id or a name"),
         "remark": ("unused", "free text"),
         "same": ("unused", "constant"),

@@ -11,6 +11,7 @@ from nntrain.data.inputs.column import Column, InputColumn, UnusedColumn
 from nntrain.data.inputs.date import DateColumn
 from nntrain.data.inputs.image import ImageInput
 from nntrain.data.inputs.number import NumberColumn
+from nntrain.data.inputs.unit import UnitColumn
 
 COLUMNS: dict[str, type[Column]] = {
     "number": NumberColumn,
@@ -21,7 +22,8 @@ COLUMNS: dict[str, type[Column]] = {
 """The kinds of column, by their names in `data.columns`."""
 
 SavedColumn = Annotated[
-    NumberColumn | CategoryColumn | DateColumn | UnusedColumn, Field(discriminator="kind")
+    NumberColumn | CategoryColumn | DateColumn | UnitColumn | UnusedColumn,
+    Field(discriminator="kind"),
 ]
 
 __all__ = [
@@ -35,5 +37,6 @@ __all__ = [
     "InputColumn",
     "NumberColumn",
     "SavedColumn",
+    "UnitColumn",
     "UnusedColumn",
 ]

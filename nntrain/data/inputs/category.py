@@ -1,17 +1,17 @@
 """A column of categories."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.data.encoding.columns import Lookup, codes_in
 from nntrain.data.inputs.column import FREE_TEXT, ID_OR_NAME, InputColumn
-from nntrain.data.options import DataOptions
+from nntrain.data.options import DataOptions, Reading
 from nntrain.layers.base import Graph
-from nntrain.tasks.labels import label_key
+from nntrain.tasks.labels import FLAGS, are_flags, flag_key, label_key
 
 if TYPE_CHECKING:
     from nntrain.data.formats.tables.cells import CellReader
@@ -27,17 +27,29 @@ class CategoryColumn(InputColumn):
     kind: Literal["category"] = "category"
     can_be_target = True
     continuous = False
+    flag: bool = False
+    """Whether its values are yes and no, whose many spellings are then one."""
+
+    @property
+    def key(self) -> Callable[[str], str]:
+        return flag_key if self.flag else label_key
+
+    def fitted(self, cells: "Cells", reading: Reading) -> Self:
+        from nntrain.data.formats.tables.cells import sampled_texts
+
+        keys = {label_key(text) for text in sampled_texts(cells, reading, 100)}
+        return self.model_copy(update={"flag": True}) if are_flags(keys) else self
 
     @cached_property
     def codes_by_key(self) -> dict[str, int]:
-        return {label_key(spelling): code for spelling, code in self.codes.items()}
+        return {self.key(spelling): code for spelling, code in self.codes.items()}
 
     def reader(self, table: "Table", index: int, training: bool = False) -> "CellReader":
         from nntrain.data.formats.tables.cells import CategoryReader
 
         if training:
-            return CategoryReader(table, index, self.name, {}, {}, MAX_CATEGORY_VALUES)
-        return CategoryReader(table, index, self.name, self.codes, self.codes_by_key, 0)
+            return CategoryReader(table, index, self.name, {}, {}, MAX_CATEGORY_VALUES, self.key)
+        return CategoryReader(table, index, self.name, self.codes, self.codes_by_key, 0, self.key)
 
     def why_too_varied(self, values: Array, cells: "Cells", table_rows: int) -> str | None:
         from nntrain.data.formats.tables.table import distinct
@@ -71,6 +83,9 @@ class CategoryColumn(InputColumn):
             for form in (text.lower(), text.upper(), text.title(), label_key(text), f"{text}.0")
             if label_key(form) == label_key(text)
         }
+        for word in FLAGS if self.flag else ():
+            if (code := self.codes_by_key.get(flag_key(word))) is not None:
+                codes |= dict.fromkeys((word, word.upper(), word.title()), code)
         codes |= dict.fromkeys(missing, self.codes_by_key.get("", -1)) | self.codes
         found = onnx.LabelEncoder(
             onnx.input(name, object),

@@ -12,7 +12,7 @@ from nntrain.core.wording import quoted
 from nntrain.data.encoding.columns import Lookup
 from nntrain.data.formats.tables.numbers import DecimalMark, read_number
 from nntrain.data.inputs.base import Input
-from nntrain.data.options import DataOptions
+from nntrain.data.options import DataOptions, Reading
 from nntrain.layers.base import Graph
 
 if TYPE_CHECKING:
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from nntrain.data.formats.tables.table import Cells, Table
 
 _FEWEST_ROWS_TO_JUDGE = 20
-FREE_TEXT, ID_OR_NAME, NOT_READABLE = "free text", "an id or a name", "not text or numbers"
+AN_ID, ID_OR_NAME = "an id", "an id or a name"
+FREE_TEXT, NOT_READABLE = "free text", "not text or numbers"
 
 
 class Evidence(NamedTuple):
@@ -30,10 +31,12 @@ class Evidence(NamedTuple):
     """The format, if the cells settle it."""
     ambiguous: str | None = None
     """A cell that can be read in more than one way."""
+    numbering: Any = None
+    """How dates are numbered, if they are."""
 
 
 class Column(Options):
-    """A column of the training table. The model file has the same keys for every kind."""
+    """A column of the training table."""
 
     numeric: ClassVar[bool] = False
     """Whether the cells are plain numbers, which can be added up or given as an array."""
@@ -47,6 +50,15 @@ class Column(Options):
     day_first: bool | None = None
     codes: dict[str, int] = {}  # noqa: RUF012
     """A category's code for each spelling that was seen."""
+
+    @property
+    def source(self) -> str:
+        """The name of the table's column that it is read from."""
+        return self.name
+
+    def fitted(self, cells: "Cells", reading: Reading) -> Self:
+        """This column with what a sample of its training cells says of how to read them."""
+        return self
 
     @property
     def is_too_varied(self) -> bool:
@@ -80,6 +92,8 @@ class InputColumn(Column, Input):
 
     continuous: ClassVar[bool]
     """Whether values that lie close together mean similar things."""
+    training_range: tuple[float, float] | None = None
+    """The lowest and highest value in training, if the column is continuous."""
 
     @abstractmethod
     def reader(self, table: "Table", index: int, training: bool = False) -> "CellReader":
@@ -118,6 +132,8 @@ class ContinuousColumn(InputColumn):
     continuous = True
     marks: ClassVar[tuple[bytes, ...]]
     """Cells that hold none of these characters read the same in every format."""
+    duration: float | None = None
+    """If the values are lengths of time: the seconds in one unit of them."""
 
     @abstractmethod
     def parse(self, text: str) -> float | None:

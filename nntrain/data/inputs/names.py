@@ -12,6 +12,8 @@ _DATES = {"date", "datetime", "timestamp", "dob", "birthdate", "birthday", "datu
 _TIMES = {"time", "ts", "t", "dt", "year", "yr", "month", "week", "day", "epoch", "period"}
 _EVENTS = {"created", "updated", "modified", "born"}
 _BIRTHS = {"birth", "born", "dob", "birthdate", "birthday", "geburtsdatum"}
+_CLASSES = {"class", "label", "category", "type", "kind", "code", "cluster", "group", "digit"}
+_COUNTS = {"count", "counts", "cnt", "num", "n", "quantity", "qty", "total", "times"}
 _DURATIONS = {"duration", "elapsed", "length", "runtime", "pace", "lap"}
 
 
@@ -52,6 +54,15 @@ def names_a_birth(name: str) -> bool:
 
 def names_a_duration(name: str) -> bool:
     return bool(_DURATIONS & set(_words(name)))
+
+
+def names_a_class(name: str) -> bool:
+    return _words(name)[-1] in (*_CLASSES, "id")
+
+
+def names_a_count(name: str) -> bool:
+    words = _words(name)
+    return bool(_COUNTS & set(words)) or words[:2] in (("number", "of"), ("no", "of"))
 
 
 @functools.lru_cache(maxsize=16)

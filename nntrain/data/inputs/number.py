@@ -7,12 +7,29 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from nntrain.core.types import Array
-from nntrain.core.wording import quoted
+from nntrain.core.wording import listed, quoted
 from nntrain.data.encoding.columns import Lookup, codes_in
 from nntrain.data.encoding.target_means import exact_values_matter
-from nntrain.data.formats.tables.numbers import decimal_evidence, read_number
-from nntrain.data.inputs.column import AmbiguousError, ContinuousColumn, Evidence, choose_format
-from nntrain.data.options import DataOptions
+from nntrain.data.formats.tables.numbers import decimal_evidence, is_number, read_number
+from nntrain.data.formats.tables.quantities import (
+    MULTIPLIERS,
+    SECONDS_IN,
+    Quantity,
+    currency_in,
+    is_clear_multiplier,
+    read_duration,
+    read_quantity,
+    split_quantity,
+)
+from nntrain.data.inputs.column import (
+    AN_ID,
+    AmbiguousError,
+    ContinuousColumn,
+    Evidence,
+    choose_format,
+)
+from nntrain.data.options import DataOptions, Reading
+from nntrain.tasks.labels import flag_key
 
 if TYPE_CHECKING:
     from nntrain.data.formats.tables.table import Cells, Table
@@ -28,16 +45,64 @@ class NumberColumn(ContinuousColumn):
     numeric = True
     can_be_target = True
     marks = (b".", b",")
+    units: tuple[str, ...] = ()
+    """The units that training saw. If there are several, a `UnitColumn` gives each row's."""
+    abbreviated: bool = False
+    """Whether suffixes such as "m" and "b" multiply here, although they could be units."""
+    flag: bool = False
+    """Whether training saw only 0 and 1, for which later files may write no and yes."""
+
+    def fitted(self, cells: "Cells", reading: Reading) -> Self:
+        import pyarrow as pa
+
+        from nntrain.data.formats.tables.cells import plain_numbers, sampled_texts
+
+        if pa.types.is_duration(cells.type):
+            return self.model_copy(update={"duration": 1.0})
+        if (values := plain_numbers(cells, None)) is not None:
+            is_flag = bool(np.all((values == 0) | (values == 1) | np.isnan(values)))
+            return self.model_copy(update={"flag": True}) if is_flag else self
+        return self.model_copy(update=_spelling(list(sampled_texts(cells, reading, 20_000))))
+
+    def split(self, text: str) -> Quantity | None:
+        return split_quantity(text, self._multiplies)
+
+    def _multiplies(self, suffix: str) -> bool:
+        """Whether a suffix that stands alone multiplies. Among degrees, "K" does not."""
+        is_amount = all(unit == currency_in(unit) for unit in self.units)
+        return self.abbreviated or (is_amount and is_clear_multiplier(suffix))
 
     def parse(self, text: str) -> float | None:
-        return read_number(text, self.decimal or "point")
+        decimal = self.decimal or "point"
+        value = read_number(text, decimal)
+        if value is not None and (value != value or not self.units):
+            return value
+        if self.duration and (seconds := read_duration(text, decimal)) is not None:
+            return float(f"{seconds / self.duration:.15g}")
+        if self.flag and (key := flag_key(text)) in ("0", "1"):
+            return float(key)
+        if value is not None:
+            return value if self._takes(currency_in(text)) else None
+        quantity = self.split(text)
+        return read_quantity(quantity, decimal) if quantity and self._takes(quantity.unit) else None
 
     def parse_all(self, cells: "Cells") -> Array | None:
         from nntrain.data.formats.tables.cells import plain_numbers
 
-        return plain_numbers(cells, self.decimal)
+        return plain_numbers(cells, self.decimal) if self._takes("") else None
+
+    def _takes(self, unit: str) -> bool:
+        """A bare number has the column's unit, if there is just one."""
+        if not unit:
+            return len(self.units) < 2 or "" in self.units
+        return unit in self.units or (not self.units and unit == currency_in(unit))
 
     def objection(self, text: str) -> str:
+        if (quantity := self.split(text)) is not None and not self._takes(quantity.unit):
+            known = f"is in {listed(self.units)}" if self.units else "has no unit"
+            found = f"is in {quoted(quantity.unit)}" if quantity.unit else "has none"
+            return f"{known}, but {quoted(text)} {found}. Convert the cell to the column's units."
+        text = text if quantity is None else quantity.number
         if read_number(text, "point" if self.decimal == "comma" else "comma") is None:
             return super().objection(text)
         return (
@@ -46,12 +111,16 @@ class NumberColumn(ContinuousColumn):
         )
 
     def weigh(self, texts: Iterable[str]) -> Evidence:
-        return Evidence(*decimal_evidence(texts))
+        def number_in(text: str) -> str:
+            quantity = None if is_number(text) else self.split(text)
+            return text if quantity is None else quantity.number
+
+        return Evidence(*decimal_evidence(texts, number_in))
 
     def with_format(
         self, table: "Table", evidence: Evidence, neighbours: Any, same_dialect: bool
     ) -> Self:
-        own, ambiguous = evidence
+        own, ambiguous = evidence.choice, evidence.ambiguous
         has_point = ambiguous is not None and "." in ambiguous
         if own is None and has_point and table.spells_numbers:
             own = "point"  # The file stores it as a number, and nntrain wrote the point.
@@ -68,10 +137,15 @@ class NumberColumn(ContinuousColumn):
 
     def why_too_varied(self, values: Array, cells: "Cells", table_rows: int) -> str | None:
         levels = np.unique(values)
-        if len(levels) < len(values) or not np.all(levels == levels.round()):
+        if (
+            self.units
+            or self.duration
+            or len(levels) < len(values)
+            or not np.all(levels == levels.round())
+        ):
             return None
         counts_rows = levels[-1] - levels[0] < 2 * table_rows  # Measurements would repeat.
-        return "an id" if counts_rows or _ID_NAME.search(self.name) else None
+        return AN_ID if counts_rows or _ID_NAME.search(self.name) else None
 
     def may_look_up(self, options: DataOptions) -> bool:
         return options.number_means
@@ -91,3 +165,27 @@ class NumberColumn(ContinuousColumn):
 
     def spell(self, value: Array) -> str:
         return "" if np.isnan(value) else f"{value:.10g}"
+
+
+def _spelling(texts: list[str]) -> dict[str, Any]:
+    """The fields of a `NumberColumn` that these texts call for."""
+    marked = [text for text in texts if not is_number(text) or currency_in(text)]
+    quantities = [split_quantity(text) for text in marked]
+    units = {quantity.unit for quantity in quantities if quantity is not None} - {""}
+    timed = [read_duration(text) or read_duration(text, "comma") for text in marked]
+    if sum(seconds is not None for seconds in timed) > 0.9 * len(marked):
+        if None in quantities or len(units) > 1:
+            return {"duration": 1.0}
+        if (
+            units and len(unit := next(iter(units))) > 1
+        ):  # One letter may as well be metres or watts.
+            return {"duration": SECONDS_IN.get(unit, 1.0)}
+    suffixes = {unit for unit in units if not currency_in(unit)}
+    abbreviated = bool(suffixes) and suffixes <= MULTIPLIERS.keys()
+    if abbreviated:
+        lone = (text.lstrip("0123456789.,-+<>~ ").rstrip("+") for text in marked)
+        abbreviated = any(map(is_clear_multiplier, lone))
+        units -= suffixes if abbreviated else set()
+    if len(units) > 1 and (len(marked) < len(texts) or any(q and not q.unit for q in quantities)):
+        units.add("")
+    return {"units": tuple(sorted(units)), "abbreviated": abbreviated}

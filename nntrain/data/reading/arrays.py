@@ -19,6 +19,7 @@ from nntrain.data.formats.tables.numbers import LARGEST
 from nntrain.data.inputs import ArrayInput
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.schema import Schema
+from nntrain.data.sentinels import refuse_sentinel
 from nntrain.tasks import TASKS
 from nntrain.tasks.inference import infer_array_task
 
@@ -72,7 +73,9 @@ def read_training_arrays(options: DataOptions) -> tuple[Schema, Dataset]:
     samples = ArrayInput("x", stored.shape[1:] or (1,), stored.dtype.name)
     x, raw = _with_targets(source, samples.read(stored, source))
     kind = TASKS[options.task or infer_array_task(raw)]
-    task = kind.from_array(raw, str(source), options.positive)
+    if raw.ndim == 1 and raw.dtype.kind in "if" and options.missing is None and not options.legacy:
+        refuse_sentinel(raw.astype(float), str(source), "y", "write NaN for {}")
+    task = kind.from_array(raw, str(source), options.labels())
     schema = ArraySchema(target=task, shape=samples.shape, dtype=samples.dtype)
     return schema, Dataset(x, task.encode(raw, str(source)))
 

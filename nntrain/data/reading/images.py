@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -29,10 +30,11 @@ _CHUNK_VALUES = 1 << 23
 class ImageSchema(Schema):
     kind: Literal["images"] = "images"
     shape: Shape
+    pixel_range: tuple[float, float] | None = None
 
     @cached_property
     def inputs(self) -> tuple[ImageInput]:
-        return (ImageInput("x", self.shape),)
+        return (ImageInput("x", self.shape, pixel_range=self.pixel_range),)
 
     @property
     def holds_images(self) -> bool:
@@ -61,7 +63,8 @@ class ImageSchema(Schema):
             paths = [Path(path) for path in given]
         elif not isinstance(given, Path) or is_array_file(given):
             arrays = ArraySchema(target=self.target, shape=self.shape, dtype=image.dtype)
-            yield from arrays.chunks(source, labelled)
+            for chunk in arrays.chunks(source, labelled):
+                yield replace(chunk, x=image.from_array(chunk.x))
             return
         elif labelled:
             parts = split_folders(given, classes := self.target.label_names)
@@ -87,9 +90,10 @@ def read_training_images(options: DataOptions, allocate: Allocator) -> tuple[Sch
         raise SettingError("must be classification for a folder of images.", ("data", "task"))
     paths, labels = find_labelled(options.train.x)
     place = str(options.train)
-    task = kind.from_column("folder", place, Counter(labels), options.positive, "str")
+    task = kind.from_column("folder", place, Counter(labels), options.labels(), "str")
     image = ImageInput.suiting("x", paths, options)
     x = allocate((len(paths), *image.shape), np.uint8)
     image.read_files(paths, x, 0, len(paths))
     y = task.encode(np.array(labels), place)
-    return ImageSchema(target=task, shape=image.shape), Dataset(x, y)
+    schema = ImageSchema(target=task, shape=image.shape, pixel_range=image.pixel_range)
+    return schema, Dataset(x, y)

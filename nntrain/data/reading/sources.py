@@ -59,7 +59,7 @@ def read_training_like(saved: Schema, options: DataOptions) -> tuple[Schema, Dat
         if task.known(rows.y).all():
             schema = schema.model_copy(update={"target": task.with_positive(options.positive)})
             train = rows
-    if train is not None and not (options.weight or options.split_by):
+    if train is not None and not (options.weight or options.split_by or options.ignore):
         return schema, train
     # A new target, weights and split keys are found only by reading the data afresh.
     fresh_schema, fresh = read_training(options)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -15,6 +16,15 @@ from nntrain.core.machine import SharedSetting, available_cores
 from nntrain.core.notices import notices, report_progress
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import counted
+from nntrain.data.formats.images.depth import (
+    PixelRange,
+    deep_values,
+    extent,
+    full_range,
+    is_deep,
+    range_of,
+    stretched,
+)
 from nntrain.data.formats.images.folders import HEIC_ENDINGS
 
 MAX_PIXELS = 250_000_000
@@ -25,10 +35,24 @@ _IMAGES_PER_JOB = 16
 _ERRORS_LISTED = 10
 
 
-def decode_all(paths: Sequence[Path], out: Array, done: int = 0, total: int | None = None) -> None:
-    """Fill `out`, which is uint8. For progress, `done` of `total` were read before these."""
+class Survey(NamedTuple):
+    sizes: Array
+    """Each image's upright height and width."""
+    grey: bool
+    pixel_range: PixelRange | None
+    """The range of the images that have more than 8 bits, if any do."""
 
+
+def decode_all(
+    paths: Sequence[Path],
+    out: Array,
+    done: int = 0,
+    total: int | None = None,
+    pixel_range: PixelRange | None = None,
+) -> None:
+    """Fill `out`, which is uint8. For progress, `done` of `total` were read before these."""
     with_pages: list[Path] = []
+    other_depth: list[Path] = []
 
     def decode_some(start: int) -> list[str]:
         errors = []
@@ -38,7 +62,10 @@ def decode_all(paths: Sequence[Path], out: Array, done: int = 0, total: int | No
                     # An MPO is a camera's JPEG, whose later frames are only previews.
                     if image.format != "MPO" and getattr(image, "is_animated", False):
                         with_pages.append(paths[index])
-                    out[index] = _pixels(image, out.shape[1:])
+                    if is_deep(image) != (pixel_range is not None):
+                        other_depth.append(paths[index])
+                    plain = _eight_bit(image, paths[index], out.shape[1:], pixel_range)
+                    out[index] = _resized(plain, out.shape[1:])
             except InputError as error:
                 errors.append(str(error))
         return errors
@@ -59,42 +86,60 @@ def decode_all(paths: Sequence[Path], out: Array, done: int = 0, total: int | No
             f"Only the first page or frame is read of {counted(len(with_pages), 'image')}, such as "
             f"{shown(min(with_pages))}. To use the others, save each as a file."
         )
+    if other_depth:
+        theirs, ours = ("8 bits", "more") if pixel_range else ("more than 8 bits", "8")
+        notices.warning(
+            f"{counted(len(other_depth), 'image')}, such as {shown(min(other_depth))}, had "
+            f"{theirs}, but the model is for {ours}. Brightness may not match: use one depth."
+        )
 
 
-def survey(paths: Sequence[Path]) -> tuple[Array, bool]:
-    """Read only the headers, for each image's upright size and for whether all are grey."""
-    sizes, grey = [], True
+def survey(paths: Sequence[Path]) -> Survey:
+    """Only images of more than 8 bits are decoded. For the rest, the header is enough."""
+    sizes, grey, extents = [], True, []
     with _decoders(paths):
         for path in paths:
             with suppress(InputError), _opened(path) as image:  # Decoding will name the errors.
-                # For a TIFF, Pillow gives the upright size already.
-                orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-                sideways = image.format != "TIFF" and orientation in (5, 6, 7, 8)
+                if is_deep(image):
+                    extents.append(extent(_deep_values(image, path)))
+                sideways = _orientation(image) in (5, 6, 7, 8)
                 sizes.append(image.size if sideways else image.size[::-1])
                 grey = grey and image.mode in _GREY_MODES
-    return np.array(sizes or [(1, 1)]), grey
+    return Survey(np.array(sizes or [(1, 1)]), grey, range_of(extents) if extents else None)
 
 
-def _pixels(image: Image.Image, shape: Shape) -> Array:
-    height, width, channels = shape
+def _eight_bit(
+    image: Image.Image, path: Path, shape: Shape, pixel_range: PixelRange | None
+) -> Image.Image:
+    """The upright image. Pillow would clip a deeper one at 255, which turns most of them white."""
+    if image.mode.startswith(("I", "F")) or (pixel_range and is_deep(image)):
+        values = _deep_values(image, path)
+        pixels = stretched(values, pixel_range or full_range(values, image.mode == "F"))
+        plain = Image.fromarray(pixels)
+        plain.getexif()[ExifTags.Base.Orientation] = _orientation(image)
+        image = plain
     # A JPEG can be decoded at down to an eighth of its size, for a fraction of the work.
-    image.draft(None, (2 * max(height, width),) * 2)
+    image.draft(None, (2 * max(shape[:2]),) * 2)
     ImageOps.exif_transpose(image, in_place=True)
-    plain = _eight_bit(image)
+    return image
+
+
+def _deep_values(image: Image.Image, path: Path) -> Array:
+    with _opened(path) as again:
+        return deep_values(image, again)
+
+
+def _orientation(image: Image.Image) -> int:
+    """Pillow turns a TIFF upright by itself."""
+    return 1 if image.format == "TIFF" else int(image.getexif().get(ExifTags.Base.Orientation, 1))
+
+
+def _resized(plain: Image.Image, shape: Shape) -> Array:
+    height, width, channels = shape
     if plain.has_transparency_data:
         plain = Image.alpha_composite(Image.new("RGBA", plain.size, "white"), plain.convert("RGBA"))
     plain = plain.convert("L" if channels == 1 else "RGB")
     return np.asarray(plain.resize((width, height), reducing_gap=3)).reshape(shape)
-
-
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow would clip deeper images at 255, which turns most of them white."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    values = np.nan_to_num(np.asarray(image, np.float32))
-    ranges = (1, 255, 65535) if image.mode == "F" else (65535,)
-    full = next((top for top in ranges if values.max() <= top), 65535)
-    return Image.fromarray(np.clip(np.round(values * (255 / full)), 0, 255).astype(np.uint8))
 
 
 @contextmanager

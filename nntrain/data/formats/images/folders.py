@@ -34,7 +34,7 @@ _MOST_WRAPPERS = 8
 
 def with_layout(data: Mapping[str, Any], root: Path) -> Mapping[str, Any]:
     """The `data` section, with the parts of a `root` that holds train/, val/ and test/."""
-    parts = split_folders(root)
+    parts = {} if data.get("legacy") else split_folders(root)  # An older run saved its parts.
     return {**parts, **data, "train": parts["train"]} if parts else data
 
 

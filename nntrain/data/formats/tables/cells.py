@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -23,6 +25,7 @@ from nntrain.data.formats.tables.table import (
     is_text,
     text_array,
 )
+from nntrain.data.options import Reading
 from nntrain.tasks.labels import label_key
 
 _COMMON_GAPS = text_array(
@@ -55,6 +58,8 @@ class Parser(Protocol):
 
     @property
     def name(self) -> str: ...
+    @property
+    def duration(self) -> float | None: ...
     def parse(self, text: str) -> float | None: ...
     def parse_all(self, cells: Cells) -> Array | None: ...
     def objection(self, text: str) -> str: ...
@@ -68,6 +73,14 @@ class ParsingReader(CellReader):
         self.parser = parser
 
     def read(self, cells: Cells, rows: Array) -> Array:
+        if pa.types.is_duration(cells.type) and not self.table.reading.legacy:
+            if not self.parser.duration:
+                raise InputError(
+                    f"{self.table.label}: column {quoted(self.name)} holds durations, but in "
+                    "training it did not. Give it in the units that training had."
+                )
+            per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[cells.type.unit]
+            return as_floats(cells.cast(pa.int64())) / (per_second * self.parser.duration)
         values = self.parser.parse_all(cells)
         if values is None:
             texts, index = distinct(cells)
@@ -99,8 +112,10 @@ class CategoryReader(CellReader):
         codes: dict[str, int],
         codes_by_key: dict[str, int],
         limit: float,
+        key: Callable[[str], str] = label_key,
     ) -> None:
         super().__init__(table, index, name)
+        self.key = key
         self.codes, self.codes_by_key, self.limit = codes, codes_by_key, limit
         self.unseen = 0
         self.example = ""
@@ -126,13 +141,34 @@ class CategoryReader(CellReader):
     def _code(self, text: str) -> int:
         if (code := self.codes.get(text)) is not None:
             return code
-        key = label_key(text)
-        key = "" if key in self.missing else key
+        key = "" if self.missing and label_key(text) in self.missing else self.key(text)
         if len(self.codes) < self.limit:
             self.codes[text] = self.codes_by_key.setdefault(key, len(self.codes_by_key))
         if key not in self.codes_by_key:
             self.example = self.example or text
         return self.codes_by_key.get(key, -1)
+
+
+class MappingReader(CellReader):
+    """Reads each distinct cell with a function."""
+
+    def __init__(self, table: Table, index: int, name: str, value: Callable[[str], float]) -> None:
+        super().__init__(table, index, name)
+        self.value = value
+
+    def read(self, cells: Cells, rows: Array) -> Array:
+        texts, index = distinct(cells)
+        values: Array = np.array([self.value(text) for text in texts], np.float64)[index]
+        return values
+
+
+def sampled_texts(cells: Cells, reading: Reading, limit: int | None = 2000) -> Counter[str]:
+    """Up to `limit` of the distinct texts that are not gaps, each with its number of cells."""
+    texts, index = distinct(cells)
+    gaps = GAPS | {label_key(text) for text in reading.missing or ()}
+    step = -(-len(texts) // (limit or len(texts)))
+    pairs = zip(texts[::step], np.bincount(index)[::step].tolist(), strict=True)
+    return Counter({text: count for text, count in pairs if label_key(text) not in gaps})
 
 
 def plain_numbers(cells: Cells, decimal: str | None) -> Array | None:

@@ -38,8 +38,11 @@ _FORMS = [
 ]
 
 
-def read_date(text: str, day_first: bool) -> float | None:
-    """NaN for a gap, and None for what is not a date. A time alone falls on 1970-01-01."""
+def read_date(text: str, day_first: bool, last_year: int = 2068) -> float | None:
+    """NaN for a gap, and None for what is not a date. A time alone falls on 1970-01-01.
+
+    A year of two digits is one of the hundred up to `last_year`.
+    """
     text = text.lower()
     if text in GAPS:
         return math.nan
@@ -59,7 +62,7 @@ def read_date(text: str, day_first: bool) -> float | None:
             seconds -= zone if time["sign"] == "+" else -zone
         if not (text := text[: time.start()]):
             return seconds
-    midnight = _read_day(_WEEKDAY.sub("", text), day_first)
+    midnight = _read_day(_WEEKDAY.sub("", text), day_first, last_year)
     return None if midnight is None else midnight + seconds
 
 
@@ -80,15 +83,24 @@ def order_evidence(texts: Iterable[str]) -> tuple[bool | None, str | None]:
     return None, ambiguous
 
 
-def _read_day(text: str, day_first: bool) -> float | None:
-    found = next(filter(None, (form.fullmatch(text) for form in (*_FORMS, _OPEN_ORDER))), None)
-    if found is None:
+def short_year(text: str) -> int | None:
+    """The year of a date that gives only two digits of it."""
+    found = _match_day(_WEEKDAY.sub("", _TIME.sub("", text.lower()[:60])))
+    return int(found["year"]) if found and len(found["year"]) == 2 else None
+
+
+def _match_day(text: str) -> re.Match[str] | None:
+    return next(filter(None, (form.fullmatch(text) for form in (*_FORMS, _OPEN_ORDER))), None)
+
+
+def _read_day(text: str, day_first: bool, last_year: int) -> float | None:
+    if (found := _match_day(text)) is None:
         return None
     day, month, year = found.groupdict().get("day", "1"), found["month"], int(found["year"])
     if found.re is _OPEN_ORDER and not day_first:
         day, month = month, day
     if len(found["year"]) == 2:
-        year += 2000 if year < 69 else 1900
+        year = last_year - (last_year - year) % 100
     try:
         return datetime(year, _MONTHS.get(month) or int(month), int(day), tzinfo=UTC).timestamp()
     except ValueError:

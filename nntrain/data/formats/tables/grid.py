@@ -8,8 +8,9 @@ from itertools import islice
 from nntrain.core.errors import InputError
 from nntrain.core.notices import notices
 from nntrain.core.options import fold_name
-from nntrain.core.wording import counted
+from nntrain.core.wording import counted, listed
 from nntrain.data.formats.tables.numbers import is_number
+from nntrain.data.formats.tables.second_header import count_note_rows
 from nntrain.data.formats.tables.table import Chunk, Table, text_chunks
 from nntrain.data.options import Reading
 
@@ -38,6 +39,8 @@ class Grid(Table):
             if index:
                 notices.info(f"{label}: passed over {counted(index, 'line')} above the header.")
             below = [cells for _, cells in head[index + 1 :]]
+            if notes := self._note_rows(below):
+                self.header_line, below = head[index + notes][0], below[notes:]
             if below and not any(cell.strip() for cells in below for cell in cells[len(names) :]):
                 names = names + [""] * (usual_width(below) - len(names))  # Trailing delimiters.
         self.required_width = len(names)
@@ -116,6 +119,18 @@ class Grid(Table):
                 f"to column{len(cells)}."
             )
         return index
+
+    def _note_rows(self, below: list[list[str]]) -> int:
+        """How many of the rows `below` the names belong to the header."""
+        if self.reading.header_rows is not None:
+            return min(self.reading.header_rows - 1, len(below))
+        if count := 0 if self.reading.legacy else count_note_rows(below):
+            notices.warning(
+                f"{self.label}: passed over {counted(count, 'row')} of units or notes under the "
+                f"header, which holds {listed(filter(None, below[0]), 3)}. If that is data, "
+                "set data.header_rows: 1."
+            )
+        return count
 
     def _renamed(self, width: int, names: Sequence[str], expected: Sequence[str]) -> list[str]:
         if width == len(names) - 1 and len(expected) > 1:  # Rows to predict lack the target.

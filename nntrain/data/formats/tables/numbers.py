@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Literal
 
@@ -55,12 +55,17 @@ def is_number(text: str) -> bool:
     return any(pattern.fullmatch(text.strip()) for pattern in _PATTERNS.values())
 
 
-def decimal_evidence(texts: Iterable[str]) -> tuple[DecimalMark | None, str | None]:
-    """The mark that most texts need, if any does; and a text that reads both ways, like 1,234."""
+def decimal_evidence(
+    texts: Iterable[str], number_in: Callable[[str], str] = str
+) -> tuple[DecimalMark | None, str | None]:
+    """The mark that most texts need, if any does; and a text that reads both ways, like 1,234.
+
+    `number_in` takes the number out of a text that holds more, such as a unit.
+    """
     votes: Counter[DecimalMark] = Counter()
     ambiguous = None
     for text in islice((text for text in texts if "." in text or "," in text), 20_000):
-        point, comma = (pattern.fullmatch(text) for pattern in _PATTERNS.values())
+        point, comma = (pattern.fullmatch(number_in(text)) for pattern in _PATTERNS.values())
         if point and comma:
             ambiguous = ambiguous or text
         elif point or comma:

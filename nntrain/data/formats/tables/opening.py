@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nntrain.core.errors import InputError, import_extra
+from nntrain.core.errors import InputError
 from nntrain.core.files import shown
-from nntrain.core.wording import listed, quoted, suggest
+from nntrain.core.wording import quoted
 from nntrain.data.formats.archives import inner_name, is_zip
 from nntrain.data.formats.array_files import is_array_file
 from nntrain.data.formats.tables.delimited import Delimited, open_text
-from nntrain.data.formats.tables.grid import Grid, Line
+from nntrain.data.formats.tables.sheets import Sheet
 from nntrain.data.formats.tables.table import (
     CHUNK_CELLS,
     Chunk,
@@ -125,32 +125,11 @@ class JsonLines(Table):
                     )
 
 
-class Sheet(Grid):
-    spells_numbers = True
-
-    def __init__(self, path: Path, reading: Reading, expected: Sequence[str]) -> None:
-        calamine = import_extra("python_calamine", "xlsx", f"Reading {shown(path)}")
-        try:
-            book = calamine.CalamineWorkbook.from_path(str(path))
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
-        except (calamine.CalamineError, OSError) as error:
-            raise InputError(f"{shown(path)}: is damaged or locked. Save it again.") from error
-        used = [name for name, sheet in sheets.items() if sheet.height] or list(sheets)[:1]
-        if reading.sheet is None and len(used) > 1:
-            raise InputError(f"{shown(path)}: has sheets {listed(used)}. Choose with data.sheet.")
-        if (name := reading.sheet or used[0]) not in sheets:
-            raise InputError(f"{shown(path)}: has no sheet {quoted(name)}. {suggest(name, sheets)}")
-        self.cells = sheets[name].to_python(skip_empty_area=False)
-        super().__init__(shown(path), reading, expected)
-
-    def records(self) -> Iterator[Line]:
-        for line, row in enumerate(self.cells, start=1):
-            yield line, [spelled(cell) or "" for cell in row]
-
-
 def _to_arrow(cells: Any) -> Any:
     if isinstance(cells, str) or not isinstance(cells, Iterable):
         cells = [cells]  # One row, given as a dict of values.
+    if hasattr(getattr(cells, "dt", None), "start_time"):  # Periods of pandas, such as months.
+        cells = cells.dt.start_time
     try:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):

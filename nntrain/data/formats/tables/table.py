@@ -46,6 +46,7 @@ class Table(ABC):
         if len(names) > MAX_COLUMNS:
             raise InputError(f"{place}: has over {MAX_COLUMNS:,} columns. Save it as arrays.")
         self.names = [encodable(name).strip() or f"column{i}" for i, name in enumerate(names, 1)]
+        self.first_is_unnamed = reading.header and bool(names) and not names[0].strip()
         self._exact = {name: index for index, name in enumerate(self.names)}
         if len(self._exact) < len(names):
             name = Counter(self.names).most_common(1)[0][0]

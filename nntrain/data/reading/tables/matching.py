@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nntrain.core.errors import InputError
+from nntrain.core.errors import InputError, Problems
 from nntrain.core.notices import notices
 from nntrain.core.wording import listed, suggest
 from nntrain.data.dataset import Dataset
@@ -37,23 +37,33 @@ def read_matching(
 ) -> Iterator[Dataset]:
     """`delimiter` is that of the training table."""
     wanted: list[Column] = [*inputs, target.column] if labelled else [*inputs]
-    indices = _find_all(table, [column.name for column in wanted])
+    indices = _find_all(table, [column.source for column in wanted])
     kept = {table.names[index]: index for index in _find_all(table, keep)}
     chunks = table.chunks(_KnownValues(inputs, target.task))
     if (first := next(chunks, None)) is None:
         raise InputError(f"{table.label}: has a header but no rows. Add some.")
+    problems = Problems()
+    pairs = list(zip(indices, wanted, strict=True))
     columns = settle_spellings(
         table,
-        dict(zip(indices, wanted, strict=True)),
+        {index: column for index, column in pairs if column.source == column.name},
         first,
         np.arange(len(first[0])),
-        same_dialect=table.delimiter == delimiter or isinstance(table, Frame),
+        table.delimiter == delimiter or isinstance(table, Frame),
+        problems,
     )
+    settled = [
+        (index, columns.get(index) if own.source == own.name else own) for index, own in pairs
+    ]
     readers = [
         column.reader(table, index)
-        for index in indices[: len(inputs)]
-        if isinstance(column := columns[index], InputColumn)
+        for index, column in settled[: len(inputs)]
+        if isinstance(column, InputColumn)
     ]
+    if problems.found:
+        with problems:  # The other columns may have problems too.
+            next(read_rows([first], readers))
+        problems.raise_any()
     chunks = chain([first], chunks)
 
     if labelled:

@@ -20,6 +20,7 @@ from nntrain.data.formats.tables.numbers import LARGEST
 from nntrain.data.inputs import Column, InputColumn, SavedColumn
 from nntrain.data.options import DataOptions, Reading, Source
 from nntrain.data.reading.schema import Schema
+from nntrain.data.reading.tables.ranges import Ranges
 
 if TYPE_CHECKING:
     from nntrain.data.formats.tables.table import Table
@@ -112,10 +113,16 @@ class TableSchema(Schema):
             columns = self._columns_of(given)
             if self._is_ready(given) and not keep:
                 used = [i for i, column in enumerate(columns) if isinstance(column, InputColumn)]
-                return iter([Dataset(given.take(used, axis=1).astype(float), np.empty(0))])
+                rows = Dataset(given.take(used, axis=1).astype(float), np.empty(0))
+                return self._ranges.counting([rows], source)
             given = {column.name: given[:, index] for index, column in enumerate(columns)}
         settings = self.reading.model_copy(update=reading)
-        return self._read_table(Source(given, source.y), settings, labelled, keep)
+        chunks = self._read_table(Source(given, source.y), settings, labelled, keep)
+        return self._ranges.counting(chunks, source)
+
+    @cached_property
+    def _ranges(self) -> Ranges:
+        return Ranges(self.used)
 
     def _read_table(
         self, source: Source, reading: Reading, labelled: bool, keep: Sequence[str]
@@ -143,8 +150,10 @@ class TableSchema(Schema):
 
     def _columns_of(self, rows: Array) -> Sequence[Column]:
         """An array has no names, so its width must say which columns it holds."""
-        offered = [column for column in self.columns if column.note != "ignored"]
-        for columns in (self.used, offered, self.columns):
+        stored = [column for column in self.columns if column.source == column.name]
+        offered = [column for column in stored if column.note != "ignored"]
+        used = [column for column in stored if isinstance(column, InputColumn)]
+        for columns in (used, offered, stored):
             if rows.shape[1:] == (len(columns),):
                 return columns
         raise InputError(

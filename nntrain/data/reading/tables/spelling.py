@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nntrain.core.errors import InputError
+from nntrain.core.errors import InputError, Problems
 from nntrain.core.types import Array
 from nntrain.core.wording import quoted
 from nntrain.data.formats.tables.table import Chunk, Table, distinct
@@ -14,9 +14,17 @@ from nntrain.data.inputs.column import AmbiguousError, Column
 
 
 def settle_spellings(
-    table: Table, columns: Mapping[int, Column], sample: Chunk, rows: Array, same_dialect: bool
+    table: Table,
+    columns: Mapping[int, Column],
+    sample: Chunk,
+    rows: Array,
+    same_dialect: bool,
+    problems: Problems,
 ) -> dict[int, Column]:
-    """Give each column its format in this file. `rows` holds the sample's row numbers."""
+    """Give each column its format in this file. `rows` holds the sample's row numbers.
+
+    A column whose format is ambiguous is left out, and added to `problems`.
+    """
     evidence = {index: column.format_evidence(sample[index]) for index, column in columns.items()}
     formats: dict[str, set[Any]] = defaultdict(set)
     for index, column in columns.items():
@@ -34,8 +42,10 @@ def settle_spellings(
             text = evidence[index].ambiguous or ""
             texts, position = distinct(sample[index])
             place = table.place(int(rows[np.argmax(position == texts.index(text))]))
-            raise InputError(
-                f"{place}: column {quoted(column.name)} holds {quoted(text)}, and nothing in the "
-                f"file says whether {question}"
-            ) from None
+            problems.add(
+                InputError(
+                    f"{place}: column {quoted(column.name)} holds {quoted(text)}, and nothing in "
+                    f"the file says whether {question}"
+                )
+            )
     return settled

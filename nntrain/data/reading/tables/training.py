@@ -1,37 +1,45 @@
 """Reading a training table: one pass samples it to decide the columns, and another reads it."""
 
 import math
+import zlib
+from collections.abc import Iterator
 
 import numpy as np
 
-from nntrain.core.errors import InputError, SettingError
-from nntrain.core.notices import report_progress
+from nntrain.core.errors import InputError, Problems, SettingError
+from nntrain.core.notices import notices, report_progress
 from nntrain.core.types import Array
-from nntrain.core.wording import listed, quoted, suggest
+from nntrain.core.wording import listed, quoted
 from nntrain.data.dataset import Dataset
-from nntrain.data.formats.tables.cells import CategoryReader, CellReader
-from nntrain.data.formats.tables.numbers import GAPS, is_number
+from nntrain.data.formats.tables.cells import (
+    CategoryReader,
+    CellReader,
+    MappingReader,
+    plain_numbers,
+)
+from nntrain.data.formats.tables.numbers import GAPS
 from nntrain.data.formats.tables.opening import open_table
 from nntrain.data.formats.tables.rows import read_rows
 from nntrain.data.formats.tables.table import Table, distinct
 from nntrain.data.inputs import (
-    COLUMNS,
     CategoryColumn,
     Column,
     InputColumn,
     NumberColumn,
-    UnusedColumn,
+    UnitColumn,
 )
+from nntrain.data.inputs.names import names_a_class, names_a_count
 from nntrain.data.options import DataOptions, Reading
 from nntrain.data.reading.cache import Allocator
 from nntrain.data.reading.tables.kinds import infer_kind
+from nntrain.data.reading.tables.roles import column_of, decide_columns, locate, subject_column
 from nntrain.data.reading.tables.sampling import Sample, draw_sample
 from nntrain.data.reading.tables.schema import SAVED_SETTINGS, TableSchema
 from nntrain.data.reading.tables.spelling import settle_spellings
 from nntrain.data.reading.tables.targets import TARGET_READERS, TargetReader, label_dtype
-from nntrain.tasks import TASKS, Classification, Task
+from nntrain.data.sentinels import refuse_sentinel
+from nntrain.tasks import TASKS, Classification, Regression, Task
 from nntrain.tasks.inference import infer_task
-from nntrain.tasks.labels import label_key
 
 
 def read_training_table(
@@ -43,40 +51,38 @@ def read_training_table(
             f"{table.label}: say which column to predict, with --target or data.target. "
             f"It has {listed(table.names, 30)}."
         )
-    target_at = _locate(table, options.target, "target")
+    target_at = locate(table, options.target, "target")
     sample = draw_sample(table)
-    columns = _decide_columns(table, sample, options, target_at, keep_constant)
-    target_column = columns.pop(target_at)
+    by_index = decide_columns(table, sample, options, target_at, keep_constant)
+    target_column = by_index.pop(target_at)
     kind = _choose_task(table, sample, options, target_at, target_column)
     numeric_labels = target_column.numeric
     gaps = GAPS if numeric_labels else frozenset({""})
     targets = TARGET_READERS[kind.cells](table, target_at, target_column, gaps)
-    readers = [
-        column.reader(table, index, training=True)
-        for index, column in columns.items()
-        if isinstance(column, InputColumn)
-    ]
-    if not readers:
-        notes = ", ".join(f"{quoted(c.name)} is {c.note}" for c in list(columns.values())[:5])
-        raise InputError(
-            f"{table.label}: no column is left to learn from ({notes or 'there is only the target'}"
-            "). Check the delimiter, or give kinds in data.columns."
-        )
+    columns = list(_with_units(by_index))
+    inputs = [(index, column) for index, column in columns if isinstance(column, InputColumn)]
+    readers = [column.reader(table, index, training=True) for index, column in inputs]
     extra_columns = _extra_columns(table, sample, options)
+    if options.groups_alike_rows and options.split_by is None:
+        classes = len(distinct(sample.cells[target_at])[0]) if kind.cells == "labels" else 1
+        extra_columns |= _subjects(table, subject_column(table, sample, by_index, classes))
     extras = {key: reader for key, (_, reader) in extra_columns.items()}
-    read_columns = [columns[reader.index] for reader in readers]
+    read_columns: list[Column] = [column for _, column in inputs]
     read_columns += [targets.column, *(column for column, _ in extra_columns.values())]
     summable = np.array([column.numeric for column in read_columns])
-    x, rest, rows = _read_all(
+    x, rest, rows, ranges = _read_all(
         table, sample, readers, targets, list(extras.values()), summable, allocate
     )
     table.report_left_out()
 
     targets.check_labels()
     dtype = label_dtype(sample.cells[target_at])
-    task = kind.from_column(targets.name, table.label, targets.counts, options.positive, dtype)
+    task = kind.from_column(targets.name, table.label, targets.counts, options.labels(), dtype)
     y = targets.encode(task, rest[:, 0])
     extra = {key: rest[:, position].copy() for position, key in enumerate(extras, start=1)}
+    if "subject" in extra:  # A row without an id is a subject of its own.
+        ids = extra.pop("subject")
+        extra["split_by"] = np.where(np.isnan(ids), -1 - np.arange(len(ids)), ids)
     for key, values in extra.items():
         wrong, needed = np.isnan(values), "a time"
         if key == "weight":
@@ -86,17 +92,17 @@ def read_training_table(
                 f"{table.place(int(rows[wrong.argmax()]))}: column {quoted(getattr(options, key))} "
                 f"needs {needed} in every row, for data.{key}. Fill it in, or delete the row."
             )
-    for reader in readers:
-        if learned := reader.learned():
-            column = columns[reader.index]
-            columns[reader.index] = column.model_validate(column.model_dump() | learned)
+    learned: dict[str, Column] = {}
+    for (_, column), reader, (low, high) in zip(inputs, readers, ranges.tolist(), strict=True):
+        extent = {"training_range": (low, high)} if column.continuous and low <= high else {}
+        learned[column.name] = column.model_copy(update=reader.learned() | extent)
     saved = {key: getattr(options, key) for key in SAVED_SETTINGS}
     if not options.header:  # Later files may lack the target, which would shift the numbering.
         saved["names"] = table.names
     schema = TableSchema.model_validate(
         {
             "target": task,
-            "columns": tuple(columns.values()),
+            "columns": tuple(learned.get(column.name, column) for _, column in columns),
             "target_column": targets.column,
             "numeric_labels": numeric_labels,
             "reading": Reading(**saved),
@@ -107,55 +113,11 @@ def read_training_table(
     return schema, Dataset(x, y, extra.get("weight"), extra.get("split_by"))
 
 
-def _locate(table: Table, name: str, *key: str | int) -> int:
-    if (index := table.find(name)) is None:
-        message = f"names {quoted(name)}, which {table.label} lacks. {suggest(name, table.names)}"
-        raise SettingError(message, ("data", *key))
-    return index
-
-
-def _decide_columns(
-    table: Table, sample: Sample, options: DataOptions, target_at: int, keep_constant: bool
-) -> dict[int, Column]:
-    given: dict[int, tuple[str, str]] = {}
-    if options.weight is not None:
-        given[_locate(table, options.weight, "weight")] = "unused", "the weights"
-    if options.split == "group" and options.split_by is not None:
-        given[_locate(table, options.split_by, "split_by")] = "unused", "the groups"
-    for name, kind in options.columns.items():
-        given[_locate(table, name, "columns", name)] = kind, "ignored" if kind == "unused" else ""
-    for position, name in enumerate(options.ignore):
-        given[_locate(table, name, "ignore", position)] = "unused", "ignored"
-    if target_at in given:
-        message = "is also ignored or given another role. A target's kind is set by data.task."
-        raise SettingError(message, ("data", "target"))
-    columns: dict[int, Column] = {}
-    for index, name in enumerate(table.names):
-        if index in given:
-            chosen, note = given[index]
-            columns[index] = COLUMNS[chosen](name=name, kind=chosen, note=note)
-        else:
-            columns[index] = infer_kind(name, sample.cells[index], options.missing or ())
-    if options.task is not None:
-        if TASKS[options.task].cells == "numbers":
-            columns[target_at] = NumberColumn(name=table.names[target_at])
-        elif not _all_numbers(table, target_at, columns[target_at], sample):
-            columns[target_at] = CategoryColumn(name=table.names[target_at])
-    columns = settle_spellings(table, columns, sample.cells, sample.rows, same_dialect=False)
+def _with_units(columns: dict[int, Column]) -> Iterator[tuple[int, Column]]:
     for index, column in columns.items():
-        if index not in given and index != target_at and isinstance(column, InputColumn):
-            values = sample.read(column.reader(table, index, training=True))
-            reason = column.why_unusable(values, sample.cells[index], sample.table_rows)
-            if reason is not None and not (reason == "constant" and keep_constant):
-                columns[index] = UnusedColumn(name=column.name, note=reason)
-    return columns
-
-
-def _all_numbers(table: Table, index: int, column: Column, sample: Sample) -> bool:
-    texts = distinct(sample.cells[index])[0]
-    gaps = GAPS | {label_key(text) for text in table.reading.missing or ()}
-    numbers = all(is_number(text) or label_key(text) in gaps for text in texts)
-    return column.numeric and numbers
+        yield index, column
+        if isinstance(column, NumberColumn) and len(column.units) > 1:
+            yield index, UnitColumn.of(column)
 
 
 def _choose_task(
@@ -168,11 +130,38 @@ def _choose_task(
             ("data", "target"),
         )
     inferred = Classification.kind
-    if column.numeric and isinstance(column, InputColumn):
+    if isinstance(column, NumberColumn):
+        if len(column.units) > 1:
+            raise InputError(
+                f"{table.label}: the target {quoted(column.name)} mixes the units "
+                f"{listed(unit or 'none' for unit in column.units)}. Convert them to one."
+            )
         texts = distinct(sample.cells[index])[0]
-        if not any(text[:1] == "0" and text[1:].isdigit() for text in texts):  # 007 is a code.
-            inferred = infer_task(sample.read(column.reader(table, index)))
+        values = sample.read(column.reader(table, index))
+        if options.missing is None and not options.legacy:
+            subject = f"the target {quoted(column.name)}"
+            refuse_sentinel(values, table.label, subject, "set data.missing to [{}]")
+        if column.duration or column.abbreviated:
+            inferred = Regression.kind
+        elif not any(text[:1] == "0" and text[1:].isdigit() for text in texts):  # 007 is a code.
+            inferred = infer_task(values, names_a_count(column.name), names_a_class(column.name))
     return TASKS[options.task or inferred]
+
+
+def _subjects(table: Table, index: int | None) -> dict[str, tuple[Column, CellReader]]:
+    if index is None:
+        return {}
+    name = table.names[index]
+    notices.info(
+        f"{table.label}: rows with the same {quoted(name)} share a fold, so the score is for new "
+        "ones. To split them freely, set data.keep_together: false."
+    )
+    return {"subject": (CategoryColumn(name=name), MappingReader(table, index, name, _id_number))}
+
+
+def _id_number(text: str) -> float:
+    """Two ids seldom get the same number, and then they only share a fold."""
+    return zlib.crc32(text.casefold().encode()) if text.lower() not in GAPS else math.nan
 
 
 def _extra_columns(
@@ -183,16 +172,21 @@ def _extra_columns(
     for key, kinds in (("weight", ["number"]), ("split_by", ["date", "number"])):
         if (name := getattr(options, key)) is None:
             continue
-        index = _locate(table, name, key)
+        index = locate(table, name, key)
         if key == "split_by" and options.split == "group":
             groups = CategoryReader(table, index, name, {}, {}, math.inf)
             extras[key] = CategoryColumn(name=name), groups
             continue
-        column = infer_kind(name, sample.cells[index], options.missing or ())
-        if column.kind not in kinds:
-            wanted = " or ".join(f"{kind}s" for kind in kinds)
+        kind = infer_kind(name, sample.cells[index], table.reading)
+        if kind not in kinds and plain_numbers(sample.cells[index], None) is not None:
+            kind = "number"
+        if kind not in kinds:
+            wanted = " or ".join(f"{own}s" for own in kinds)
             raise SettingError(f"needs {wanted}, but {quoted(name)} holds none.", ("data", key))
-        column = settle_spellings(table, {index: column}, sample.cells, sample.rows, False)[index]
+        problems, alone = Problems(), {index: column_of(table, sample, index, kind)}
+        settled = settle_spellings(table, alone, sample.cells, sample.rows, False, problems)
+        problems.raise_any()
+        column = settled[index]
         assert isinstance(column, InputColumn)
         extras[key] = column, column.reader(table, index)
     return extras
@@ -206,10 +200,11 @@ def _read_all(
     extras: list[CellReader],
     summable: Array,
     allocate: Allocator,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     """Read the rows that have a target. `summable` marks the columns that a totals row would add.
 
-    Returns their inputs, their target followed by the extra columns, and their row numbers.
+    Returns their inputs, their target followed by the extra columns, their row numbers, and each
+    input's lowest and highest value.
     """
     others = [targets, *extras]
     x = allocate((sample.table_rows, len(inputs)), np.float64)
@@ -217,6 +212,7 @@ def _read_all(
     has_target = np.zeros(sample.table_rows, bool)
     readers = [*inputs, *others]
     sums = np.zeros(len(readers))
+    low, high = np.full(len(readers), np.inf), np.full(len(readers), -np.inf)
     seen = kept = 0
     whole = len(sample.rows) == sample.table_rows
     for values, _ in read_rows([sample.cells] if whole else table.chunks(), readers):
@@ -229,6 +225,8 @@ def _read_all(
         sums += np.nansum(values, axis=0)
         last = values[-1]
         values = values if present.all() else values[present]
+        low = np.fmin(low, np.fmin.reduce(values, initial=np.inf))
+        high = np.fmax(high, np.fmax.reduce(values, initial=-np.inf))
         x[kept : kept + len(values)] = values[:, : len(inputs)]
         rest[kept : kept + len(values)] = values[:, len(inputs) :]
         kept += len(values)
@@ -246,4 +244,4 @@ def _read_all(
         kept, has_target[-1] = kept - 1, False
     if not kept:
         raise InputError(f"{table.label}: has no rows with a target. Add some.")
-    return x[:kept], rest[:kept], np.flatnonzero(has_target)
+    return x[:kept], rest[:kept], np.flatnonzero(has_target), np.c_[low, high][: len(inputs)]

@@ -1,0 +1,180 @@
+"""Deciding, from a sample, what each column of a training table is, and whether it is an input."""
+
+import re
+
+import numpy as np
+
+from nntrain.core.errors import InputError, Problems, SettingError
+from nntrain.core.notices import notices
+from nntrain.core.types import Array
+from nntrain.core.wording import listed, quoted, suggest
+from nntrain.data.formats.tables.cells import plain_numbers, sampled_texts
+from nntrain.data.formats.tables.numbers import is_number
+from nntrain.data.formats.tables.table import Table, distinct
+from nntrain.data.inputs import COLUMNS, Column, InputColumn, UnusedColumn
+from nntrain.data.inputs.column import AN_ID, ID_OR_NAME, NOT_READABLE
+from nntrain.data.inputs.names import names_a_subject, names_a_time, names_an_id
+from nntrain.data.options import DataOptions, Kind
+from nntrain.data.reading.tables.kinds import infer_kind, mixture_note
+from nntrain.data.reading.tables.sampling import Sample
+from nntrain.data.reading.tables.spelling import settle_spellings
+from nntrain.data.sentinels import find_sentinel
+from nntrain.tasks import TASKS
+
+_SAVED_INDEX = re.compile(r"unnamed: ?\d+(\.\d+)?|__index_level_\d+__|level_\d|\.\.\.\d+", re.I)
+_FIRST_INDEX = {"index", "idx", "row", "rowid", "row_id", "rownames", "row.names"}
+_FEWEST_SUBJECTS, _MANY_SUBJECTS = 5, 30
+
+
+def locate(table: Table, name: str, *key: str | int) -> int:
+    if (index := table.find(name)) is None:
+        message = f"names {quoted(name)}, which {table.label} lacks. {suggest(name, table.names)}"
+        raise SettingError(message, ("data", *key))
+    return index
+
+
+def column_of(table: Table, sample: Sample, index: int, kind: Kind, note: str = "") -> Column:
+    column = COLUMNS[kind](name=table.names[index], kind=kind, note=note)
+    return column if table.reading.legacy else column.fitted(sample.cells[index], table.reading)
+
+
+def decide_columns(
+    table: Table, sample: Sample, options: DataOptions, target_at: int, keep_constant: bool
+) -> dict[int, Column]:
+    given = _given_kinds(table, options, target_at)
+    columns: dict[int, Column] = {}
+    for index, name in enumerate(table.names):
+        cells, note = sample.cells[index], ""
+        if index in given:
+            kind, note = given[index]
+        elif index == target_at:
+            kind = _target_kind(table, sample, options, index)
+        elif (kind := infer_kind(name, cells, table.reading)) == "unused":
+            note = NOT_READABLE
+        elif kind == "category":
+            note = mixture_note(cells, table.reading)
+        columns[index] = column_of(table, sample, index, kind, note)
+
+    problems = Problems()
+    columns = settle_spellings(table, columns, sample.cells, sample.rows, False, problems)
+    for index, column in columns.items():
+        if not isinstance(column, InputColumn) or (index == target_at and not column.numeric):
+            continue
+        with problems:
+            values = sample.read(column.reader(table, index, training=True))
+            if index != target_at and index not in given:
+                reason = _why_unused(table, sample, index, column, values)
+                if reason is not None and not (reason == "constant" and keep_constant):
+                    columns[index] = UnusedColumn(name=column.name, note=reason)
+                elif column.numeric and options.missing is None:
+                    _warn_of_sentinel(table, column, values)
+    problems.raise_any()
+    _check_what_is_left(table, [own for index, own in columns.items() if index != target_at])
+    return columns
+
+
+def subject_column(
+    table: Table, sample: Sample, columns: dict[int, Column], classes: int
+) -> int | None:
+    """A column that is no input, and whose values name subjects that have several rows each."""
+    found = []
+    for index, column in columns.items():
+        if column.kind != "unused" or column.note not in ("ignored", ID_OR_NAME):
+            continue
+        texts, codes = distinct(sample.cells[index])
+        filled = np.array([bool(text) for text in texts])
+        counts, named = np.bincount(codes)[filled], names_a_subject(column.name)
+        # In a sample, a subject's other rows are seen only as often as any row is.
+        repeat = counts.sum() - len(counts) >= 0.1 * len(codes) ** 2 / sample.table_rows
+        enough = len(counts) >= max(_FEWEST_SUBJECTS if named else _MANY_SUBJECTS, 2 * classes)
+        if not (repeat and enough and counts.max() <= len(codes) / 3):
+            continue
+        if (numbers := plain_numbers(sample.cells[index], None)) is None:
+            is_id = column.note == ID_OR_NAME or all(
+                re.search(r"\d", text) and not is_number(text) for text in texts[:100] if text
+            )
+        else:  # Numbers are ids if each one's rows follow each other.
+            runs = 1 + int(np.count_nonzero(np.diff(codes)))
+            is_id = runs == len(texts) and not np.any(numbers % 1 > 0)
+        if named or is_id:
+            found.append((not named, len(counts), index))
+    return min(found)[-1] if found else None
+
+
+def _given_kinds(table: Table, options: DataOptions, target_at: int) -> dict[int, tuple[Kind, str]]:
+    """The kind and the note of each column that the config speaks of."""
+    given: dict[int, tuple[Kind, str]] = {}
+    if options.weight is not None:
+        given[locate(table, options.weight, "weight")] = "unused", "the weights"
+    if options.split == "group" and options.split_by is not None:
+        given[locate(table, options.split_by, "split_by")] = "unused", "the groups"
+    for name, kind in options.columns.items():
+        given[locate(table, name, "columns", name)] = kind, "ignored" if kind == "unused" else ""
+    for position, name in enumerate(options.ignore):
+        given[locate(table, name, "ignore", position)] = "unused", "ignored"
+    if target_at in given:
+        message = "is also ignored or given another role. A target's kind is set by data.task."
+        raise SettingError(message, ("data", "target"))
+    return given
+
+
+def _target_kind(table: Table, sample: Sample, options: DataOptions, index: int) -> Kind:
+    cells = sample.cells[index]
+    kind = infer_kind(table.names[index], cells, table.reading, is_target=True)
+    if options.task is None:
+        return kind
+    if TASKS[options.task].cells == "numbers":
+        return "number"
+    is_numbers = kind == "number" and all(map(is_number, sampled_texts(cells, table.reading, None)))
+    return "number" if is_numbers else "category"
+
+
+def _why_unused(
+    table: Table, sample: Sample, index: int, column: InputColumn, values: Array
+) -> str | None:
+    reason = column.why_unusable(values, sample.cells[index], sample.table_rows)
+    if table.reading.legacy or not column.numeric:
+        return reason
+    name = column.name.lower()
+    is_first_index = index == 0 and (table.first_is_unnamed or name in _FIRST_INDEX)
+    if (is_first_index or _SAVED_INDEX.fullmatch(name)) and _number_rows(values):
+        return "a saved row index"
+    are_years = reason == AN_ID and values.min() >= 1700 and values.max() <= 2100
+    if (
+        reason == AN_ID
+        and not names_an_id(column.name)
+        and (are_years or names_a_time(column.name))
+    ):
+        return None
+    return reason
+
+
+def _number_rows(values: Array) -> bool:
+    """Joining or resampling tables repeats their row numbers, but only a few times."""
+    levels = np.unique(values)
+    whole = bool(np.all(levels % 1 == 0) and levels[0] >= 0)
+    are_years = levels[0] >= 1700 and levels[-1] <= 2100
+    return whole and not are_years and len(levels) >= len(values) / 20
+
+
+def _warn_of_sentinel(table: Table, column: Column, values: Array) -> None:
+    if found := find_sentinel(values, nines_only=True):
+        notices.warning(
+            f"{table.label}: column {quoted(column.name)} holds {found[0]}, apart from all its "
+            f'other values. If it means "not measured", set data.missing to [{found[0]}].'
+        )
+
+
+def _check_what_is_left(table: Table, columns: list[Column]) -> None:
+    used = [column.name for column in columns if isinstance(column, InputColumn)]
+    if not used:
+        notes = ", ".join(f"{quoted(column.name)} is {column.note}" for column in columns[:5])
+        raise InputError(
+            f"{table.label}: no column is left to learn from ({notes or 'there is only the target'}"
+            "). Check the delimiter, or give kinds in data.columns."
+        )
+    if len(lost := [column.name for column in columns if column.is_too_varied]) > len(used):
+        notices.warning(
+            f"{table.label}: the model can learn only from {listed(used, 6)}. It cannot use "
+            f"{listed(lost, 6)}: check their kinds, or set data.columns."
+        )
