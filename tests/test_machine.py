@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -126,3 +127,20 @@ def test_a_damaged_kernel_cache_is_made_again(suffix):
     file.write_bytes(content[:100] + bytes(100) + content[200:])
     assert run() == ["42", "0"]
     assert run() == ["42", "1"]
+
+
+def test_scoring_many_classes_holds_no_matrix_of_rows_by_classes(cli, monkeypatch):
+    rows, classes = 6000, 1500
+    x = np.random.default_rng(0).normal(size=(rows, 2))
+    np.savez("t.npz", x=x, y=np.arange(rows) % classes)
+    fit("t.npz", {"task": "classification"}, {"epochs": 1, "folds": 2}, out="warm")
+    monkeypatch.setattr("nntrain.tasks.base._BLOCK_SCORES", 1 << 18)
+    monkeypatch.setattr("nntrain.runs.held_out._MOST_SCORES", 1 << 18)
+    tracemalloc.start()
+    try:
+        training = {"epochs": 1, "folds": 2, "calibrate": True}
+        fit("t.npz", {"task": "classification"}, training, out="run", threads=1).predict(x)
+        cli("eval", "run"), cli("eval", "run", "t.npz")
+        assert tracemalloc.get_traced_memory()[1] < 8 * rows * classes
+    finally:
+        tracemalloc.stop()

@@ -4,7 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as peer
 
-from nntrain.tasks.metrics import class_metrics, number_metrics
+from nntrain.tasks import Classification, Decision
+from nntrain.tasks.metrics import number_metrics
+
+
+def class_metrics(truth, probabilities):
+    task = Classification(name="y", classes=("a", "b"), width=2, positive=1)
+    return task.metrics(task.results(truth, probabilities, Decision()))
 
 
 @given(st.integers(0, 999))
@@ -12,7 +18,7 @@ def test_class_metrics_match_scikit_learn_also_on_ties(seed):
     rng = np.random.default_rng(seed)
     truth, chance = rng.permutation(np.arange(40) % 3 == 0) * 1, rng.integers(1, 10, 40) / 10
     predicted = (chance > 0.5) * 1
-    assert class_metrics(truth, np.c_[1 - chance, chance], predicted, 1) == pytest.approx(
+    assert class_metrics(truth, np.c_[1 - chance, chance]) == pytest.approx(
         {
             "rows": 40,
             "accuracy": peer.accuracy_score(truth, predicted),
@@ -39,6 +45,6 @@ def test_number_metrics_match_scikit_learn():
 
 def test_undefined_metrics_are_none():
     zeros = np.zeros(3, int)
-    scores = class_metrics(zeros, np.full((3, 2), 0.5), zeros, 1)
+    scores = class_metrics(zeros, np.full((3, 2), 0.5))
     assert scores["roc_auc"] is scores["average_precision"] is None
     assert number_metrics(np.full((3, 1), 0.1), np.ones((3, 1)))["r2"] is None

@@ -30,13 +30,19 @@ def test_there_are_files_of_the_current_version():
 @every_run
 def test_a_saved_model_gives_its_predictions(saved):
     np.testing.assert_allclose(
-        estimates(saved), np.load(saved / "expected.npz")["stopped"], rtol=1e-4
+        estimates(saved), np.load(saved / "expected.npz")["stopped"], rtol=1e-4, atol=1e-6
     )
 
 
 @every_run
-def test_a_saved_checkpoint_resumes(saved):
-    resume_run(Run(shutil.copytree(saved, Path("run"))))
-    np.testing.assert_allclose(
-        estimates("run"), np.load(saved / "expected.npz")["finished"], rtol=2e-2
-    )
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_saved_checkpoint_resumes(saved, killed, cli):
+    """The runs in format-1-rules hold copies, codes and spellings that are now read otherwise."""
+    run = Run(shutil.copytree(saved, Path("run")))
+    if killed:
+        run.model.unlink()
+    validation = resume_run(run).validation
+    expected = np.load(saved / "expected.npz")["finished"]
+    np.testing.assert_allclose(estimates("run"), expected, rtol=2e-2, atol=1e-3)
+    scored = cli("eval", "run", "--json").json
+    assert {name: scored[name] for name in validation} == pytest.approx(validation)

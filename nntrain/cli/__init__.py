@@ -1,11 +1,13 @@
 """The command line: parse, call, show, exit."""
 
+import _thread
 import atexit
 import gc
 import io
 import logging
 import os
 import sys
+import threading
 from collections.abc import Sequence
 
 from nntrain.core.errors import InputError, Interrupted, JobError, PluginError
@@ -25,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             stream.reconfigure(
                 encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
             )
+    sys.unraisablehook = _repeat_lost_interrupt
     handler = _NoticeHandler()
     notices.addHandler(handler)
     notices.setLevel(logging.DEBUG)
@@ -59,6 +62,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     finally:
         notices.removeHandler(handler)
         notices.setLevel(logging.NOTSET)
+
+
+def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that falls within one of the compiler's callbacks."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.02, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 class _NoticeHandler(logging.Handler):

@@ -75,8 +75,10 @@ def row_hashes(x: Array) -> Array:
     step = max(1, _BLOCK_BYTES // (8 * len(factors)))
     for start in range(0, len(rows), step):
         words = np.ascontiguousarray(rows[start : start + step]).view(f"u{word}").astype(np.uint64)
-        words ^= words >> 32  # Whole numbers, stored as floats, differ only in their high bits.
-        words *= factors.view(np.uint64)
+        # Products carry bits only upwards, and whole numbers as floats differ only in high bits.
+        for shift in (32, 29):
+            words ^= words >> shift
+            words *= factors.view(np.uint64)
         words ^= words >> 32
         hashes[start : start + step] = np.einsum("ij->i", words)
     return hashes

@@ -25,18 +25,21 @@ def score_warnings(schema: Schema, data: Dataset, options: DataOptions) -> Itera
     shuffled = options.split in ("stratified", "random") and data.split_key is None
     shuffled &= bool(options.validation) and not isinstance(options.validation, Source)
     subjects, time = False, _time_column(schema, data.x)
-    for column, values, removed in _error_removed(schema, data):
-        name = quoted(column.name)
-        if shuffled and _marks_subjects(column, values, removed, schema.target.width):
-            subjects = True
+    findings = list(_error_removed(schema, data, data.groups))
+    for index, (column, values, removed) in enumerate(findings if shuffled else ()):
+        if _marks_subjects(column, values, removed, schema.target.width):
+            subjects, name = True, quoted(column.name)
             yield (
                 f"Rows share values of {name}, so the score holds only for values already seen. "
                 f"To score new ones, set data.split: group and data.split_by: {name}."
             )
-        elif removed >= _SUSPICIOUS and column.name != time:
+            findings = list(_error_removed(schema, data, data.x[:, index]))
+            break
+    for column, _, removed in findings:
+        if removed >= _SUSPICIOUS and column.name != time:
             yield (
-                f"Column {name} alone nearly gives away the target: it removes {removed:.0%} of "
-                "the error. If it is not known in advance, --ignore it."
+                f"Column {quoted(column.name)} alone nearly gives away the target: it removes "
+                f"{removed:.0%} of the error. If it is not known in advance, --ignore it."
             )
     if not shuffled or schema.holds_images:
         return
@@ -53,19 +56,23 @@ def score_warnings(schema: Schema, data: Dataset, options: DataOptions) -> Itera
         )
 
 
-def _error_removed(schema: Schema, data: Dataset) -> Iterator[tuple[InputColumn, Array, float]]:
+def _error_removed(
+    schema: Schema, data: Dataset, groups: Array | None
+) -> Iterator[tuple[InputColumn, Array, float]]:
     """Each column, a sample of its values, and the share of the baseline's error that it removes.
 
     Half the rows make a look-up table from the column to the target, and the other half test it.
+    A group stays in one half, or any column that identifies it would look like a leak.
     """
     if not schema.used:
         return
-    rows = np.arange(len(data))
-    if data.groups is not None and data.split_key is None:
-        rows = rows[data.groups == rows]  # Copies would make any column look like a leak.
-    rows = np.random.default_rng(0).permutation(subsample(rows, _ROWS))
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(subsample(np.arange(len(data)), _ROWS))
+    if groups is not None:
+        levels, group = np.unique(groups[rows], return_inverse=True)
+        rows = rows[np.argsort(rng.permutation(len(levels))[group], kind="stable")]
     task, y = schema.target, data.y[rows]
-    if len(rows) < _FEWEST_ROWS or (baseline := task.lookup_error(np.zeros(len(y), int), y)) == 0:
+    if (baseline := task.lookup_error(np.zeros(len(y), int), y)) == 0:
         return
     for index, column in enumerate(schema.used):
         values = data.x[rows, index]

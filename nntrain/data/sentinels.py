@@ -12,6 +12,9 @@ _NINES = re.compile(r"-9+(\.9+)?|99+(\.9+)?")
 
 def find_sentinel(values: Array, nines_only: bool = False) -> tuple[str, int] | None:
     """An extreme value that lies apart from all the others, and how often it occurs."""
+    ends = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    if nines_only and not any(_NINES.fullmatch(f"{end:.7g}") for end in ends):
+        return None
     levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(levels) < 3:
         return None

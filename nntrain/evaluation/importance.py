@@ -21,16 +21,15 @@ def column_importance(evaluation: Evaluation) -> list[Importance]:
     schema, x = evaluation.model.schema, evaluation.x.copy()
     if x.ndim != 2:
         raise InputError("--importance ranks columns, but this model takes images. Leave it out.")
-    truth = evaluation.truth[evaluation.rows]
     task = evaluation.model.task
-    unshuffled = task.error(truth, evaluation.estimate(x))
+    unshuffled = task.error(evaluation.score_again(x))
     rng = np.random.default_rng(0)
     ranking = []
     for index, name in enumerate(schema.feature_names()):
         losses = []
         for _ in range(min(_MOST_SHUFFLES, -(-_SHUFFLED_ROWS // len(x)))):
             x[:, index] = rng.permutation(evaluation.x[:, index])
-            losses.append(task.error(truth, evaluation.estimate(x)))
+            losses.append(task.error(evaluation.score_again(x)))
         x[:, index] = evaluation.x[:, index]
         ranking.append(Importance(name, float(np.mean(losses)) - unshuffled))
     return sorted(ranking, key=lambda entry: -entry.increase)

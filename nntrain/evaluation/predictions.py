@@ -16,9 +16,13 @@ def predictions(
 ) -> Iterator[pa.RecordBatch]:
     """One row for each of `rows`, in order."""
     for chunk in model.chunks(rows, labelled=False, keep=keep, reading=reading):
-        estimates = model.estimate(chunk.x)
-        columns = [*chunk.kept.items(), *model.task.output_columns(estimates, model.decision)]
-        name, count = Counter(name for name, _ in columns).most_common(1)[0]
-        if count > 1:
-            raise InputError(f"--keep {quoted(name)}: the output has such a column too. Rename it.")
-        yield pa.record_batch(dict(columns))
+        for some in model.task.blocks(len(chunk)):
+            estimates = model.estimate(chunk.x[some])
+            columns = [(name, cells[some]) for name, cells in chunk.kept.items()]
+            columns += model.task.output_columns(estimates, model.decision)
+            name, count = Counter(name for name, _ in columns).most_common(1)[0]
+            if count > 1:
+                raise InputError(
+                    f"--keep {quoted(name)}: the output has such a column too. Rename it."
+                )
+            yield pa.record_batch(dict(columns))

@@ -14,7 +14,7 @@ from nntrain.core.files import shown
 from nntrain.core.notices import notices
 from nntrain.core.types import Array
 from nntrain.core.wording import counted
-from nntrain.data.dataset import subsample
+from nntrain.data.dataset import Dataset, subsample
 from nntrain.data.options import Source
 from nntrain.evaluation.evaluation import Evaluation
 from nntrain.model import Model
@@ -22,6 +22,7 @@ from nntrain.runs.checkpoint import Checkpoint
 from nntrain.runs.data import folds_of, read_data
 from nntrain.runs.folder import Run
 from nntrain.runs.held_out import HeldOut
+from nntrain.tasks import Results
 
 _SAMPLE_BYTES = 1 << 26
 
@@ -54,34 +55,32 @@ def evaluate(
     fix = "Its validation rows are no longer known. Name the data to score."
     read.require_unchanged(origin.fingerprints, config.data, fix)
     folds = folds_of(config, read)
-    held_out = HeldOut.of(model, read.validation.x, folds, checkpoint.members)
-    rows = held_out.rows
+    held_out = HeldOut(read.validation, folds, checkpoint.members)
+    rows = held_out.rows(model)
     sample = subsample(np.arange(len(rows)), _sample_size(read.validation.x))
     sample_folds = [
         replace(fold, validation=np.flatnonzero(np.isin(rows[sample], fold.validation)))
         for fold in folds
     ]
-    subject = "validation rows"
+    truth, subject = read.validation.y[rows[sample]], "validation rows"
     if len(folds) > 1:
         subject += ", each scored by the member that held it out"
     return Evaluation(
         model,
         subject,
-        read.validation.y[rows],
-        held_out.estimates(model),
+        held_out.results(model),
         sample,
         read.validation.x[rows[sample]],
-        lambda x: HeldOut.of(model, x, sample_folds, {}).estimates(model),
+        lambda x: HeldOut(Dataset(x, truth), sample_folds, {}).results(model),
     )
 
 
 def _on_source(model: Model, source: Source, role: str, reading: Mapping[str, Any]) -> Evaluation:
-    truths, estimates = [], []
+    parts = []
     rng = np.random.default_rng(0)
     rows, draws, x, total = np.empty(0, int), np.empty(0), None, 0
     for chunk in model.chunks(source, labelled=True, reading=reading):
-        truths.append(chunk.y)
-        estimates.append(model.estimate(chunk.x))
+        parts.append(model.results(chunk.x, chunk.y))
         # Keeping the rows with the lowest random draws gives a uniform sample in bounded memory.
         rows = np.append(rows, total + np.arange(len(chunk)))
         draws = np.append(draws, rng.random(len(chunk)))
@@ -92,14 +91,15 @@ def _on_source(model: Model, source: Source, role: str, reading: Mapping[str, An
         total += len(chunk)
     if x is None:
         raise InputError(f"{source}: has no rows with a target. Add some, or use predict.")
-    truth = np.concatenate(truths)
+    results = Results.joined(parts)
+    truth = results.truth
     model.schema.require_known_targets(truth, source, reading)
     if unknown := int(np.sum(~model.task.known(truth))):
         notices.warning(
             f"{source}: {counted(unknown, 'row')} of classes not in training count as wrong."
         )
     return Evaluation(
-        model, f"{role}{source}", truth, np.concatenate(estimates), rows, x, model.estimate
+        model, f"{role}{source}", results, rows, x, lambda x: model.results(x, truth[rows])
     )
 
 

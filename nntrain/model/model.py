@@ -1,6 +1,6 @@
 """From rows to predictions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from nntrain.data.reading.sources import require_present
 from nntrain.model.trends import Trends
 from nntrain.network import Network
 from nntrain.network.head import Head
-from nntrain.tasks import Decision, Task
+from nntrain.tasks import Decision, Results, Task
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,12 @@ class Model:
 
     def predict(self, rows: Any) -> Array:
         """A class or a number for each row; several numbers where the target has several."""
-        return self.task.predictions(self._estimate_all(rows), self.decision)
+        return self._for_all(rows, lambda own: self.task.predictions(own, self.decision))
 
     def predict_proba(self, rows: Any) -> Array:
         if not self.task.label_names:
             raise InputError("This model predicts numbers, not classes. Call predict instead.")
-        return self._estimate_all(rows)
+        return self._for_all(rows, np.asarray)
 
     @property
     def validated_members(self) -> Sequence[Member]:
@@ -132,6 +132,19 @@ class Model:
                 result[rows] = self._extended(result[rows], x[rows])
         return result
 
+    def results(self, x: Array, truth: Array) -> Results:
+        task, blocks = self.task, self.task.blocks(len(x))
+        parts = [
+            task.results(truth[some], self.estimate(x[some]), self.decision) for some in blocks
+        ]
+        return Results.joined(parts)
+
+    def baseline_results(self, truth: Array) -> Results:
+        constant = np.broadcast_to(self.baseline, (len(truth), self.task.width))
+        blocks = self.task.blocks(len(truth))
+        parts = [self.task.results(truth[some], constant[some], Decision()) for some in blocks]
+        return Results.joined(parts)
+
     def member_scores(self, member: Member, x: Array, rows: Array) -> Array:
         with self._busy.lock:
             return self.scores(member, member.outputs(x, rows))
@@ -156,6 +169,10 @@ class Model:
         each = [m.trends.extend(estimates, x) if m.trends else estimates for m in self.members]
         return np.asarray(np.mean(each, axis=0))
 
-    def _estimate_all(self, rows: Any) -> Array:
-        parts = [self.estimate(chunk.x) for chunk in self.chunks(rows, labelled=False)]
+    def _for_all(self, rows: Any, convert: Callable[[Array], Array]) -> Array:
+        parts = [
+            convert(self.estimate(chunk.x[some]))
+            for chunk in self.chunks(rows, labelled=False)
+            for some in self.task.blocks(len(chunk) or 1)
+        ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -32,7 +32,7 @@ def choose_recipe(
     """
     make = image_recipe if data.schema.holds_images else table_recipe
     recipe = make(data.schema, data.distinct_rows)
-    _allow_for_copies(recipe, len(data.train) / data.distinct_rows)
+    _allow_for_copies(recipe, len(data.train), data.distinct_rows)
     if source is not None:
         _continue_from(source, recipe)
     _choose_validation(recipe, data.train, options)
@@ -41,11 +41,15 @@ def choose_recipe(
     return recipe
 
 
-def _allow_for_copies(recipe: Recipe, repeats: float) -> None:
+def _allow_for_copies(recipe: Recipe, rows: int, distinct: int) -> None:
     """Copies add no information, so they must not add steps, or make a rare value look common."""
-    recipe["training"]["batch_size"] *= min(round(repeats), _MOST_REPEATS)
+    training, repeats = recipe["training"], round(rows / distinct)
+    training["batch_size"] *= min(repeats, _MOST_REPEATS)
     if "min_count" in recipe["data"]:
-        recipe["data"]["min_count"] *= round(repeats)
+        recipe["data"]["min_count"] *= repeats
+    if repeats > 1 and distinct < _FEWEST_VALIDATION_ROWS:
+        # One held-out part would look large, and hold only a handful of different samples.
+        training.setdefault("folds", 5)
 
 
 def _continue_from(source: Model, recipe: Recipe) -> None:

@@ -60,9 +60,9 @@ def with_harmless_flips(
 
 
 def _is_harmless(pilot: Model, x: Array, y: Array) -> bool:
-    original = pilot.task.row_losses(y, pilot.estimate(x))
-    mirrored = pilot.task.row_losses(y, pilot.estimate(np.ascontiguousarray(x[:, :, ::-1])))
-    baseline = pilot.task.row_losses(y, np.tile(pilot.baseline, (len(y), 1)))
+    flipped = np.ascontiguousarray(x[:, :, ::-1])
+    each = pilot.results(x, y), pilot.results(flipped, y), pilot.baseline_results(y)
+    original, mirrored, baseline = (results.losses for results in each)
     gain, harm = baseline.mean() - original.mean(), mirrored - original
     noise = min(2 * harm.std() / math.sqrt(len(y)), 0.2 * gain)
     return bool(gain > 0 and harm.mean() < _TOLERANCE * gain + noise)

@@ -139,16 +139,16 @@ def precision_recall(axes: Axes, results: Results) -> None:
 
 @_plot
 def calibration(axes: Axes, results: Results) -> None:
-    estimates, positive = results.estimates, results.positive
-    claimed = estimates.argmax(axis=1) if positive is None else np.full(len(estimates), positive)
-    probability = estimates[np.arange(len(claimed)), claimed]
+    claimed, probability, positive = results.predicted, results.confidence, results.positive
+    if positive is not None:
+        claimed, probability = np.full(len(claimed), positive), results.estimates[:, positive]
     groups = np.array_split(np.argsort(probability), min(10, -(-len(probability) // 15)))
     right = claimed == results.truth
     axes.plot([0, 1], [0, 1], **_GUIDE)
     axes.plot(
         [probability[rows].mean() for rows in groups], [right[rows].mean() for rows in groups], "o-"
     )
-    which = "likeliest" if positive is None else "positive"
+    which = "predicted" if positive is None else "positive"
     axes.set(
         title="Calibration", xlabel=f"probability of the {which} class", ylabel="observed share"
     )

@@ -10,7 +10,7 @@ A prediction is made in four steps, and the task defines the last three:
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -27,6 +27,8 @@ from nntrain.network.links import Link, from_the_end, link_of
 from nntrain.network.planning import plan_stack
 from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics
+
+_BLOCK_SCORES = 1 << 21
 
 
 class Decision(Options):
@@ -45,15 +47,33 @@ class Decision(Options):
 
 @dataclass(frozen=True)
 class Results:
-    """Scored rows as plain data, from which tables and plots are drawn."""
+    """Scored rows as plain data, from which metrics, tables and plots are made.
+
+    Its size does not grow with the number of classes.
+    """
 
     truth: Array
-    estimates: Array
     predicted: Array
     """In the same encoding as `truth`."""
+    losses: Array
+    """Each row's squared error or log loss."""
+    estimates: Array
+    """Of very many classes, only the first ones'."""
+    confidence: Array
+    """The probability of each predicted class. It is empty for numbers."""
     names: Sequence[str] = ()
     """The names of the classes that `truth` and `predicted` refer to."""
     positive: int | None = None
+
+    @staticmethod
+    def joined(parts: Sequence["Results"]) -> "Results":
+        if len(parts) == 1:
+            return parts[0]
+        arrays = ("truth", "predicted", "losses", "estimates", "confidence")
+        whole: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays
+        }
+        return replace(parts[0], **whole, names=max((part.names for part in parts), key=len))
 
 
 class Task(Options):
@@ -229,6 +249,11 @@ class Task(Options):
 
     # From outputs to predictions
 
+    def blocks(self, rows: int) -> list[slice]:
+        """Divide rows so that the scores of each block take little memory."""
+        step = max(1, _BLOCK_SCORES // self.width)
+        return [slice(start, start + step) for start in range(0, rows, step)]
+
     def scores(self, head: Head, outputs: Array) -> Array:
         """Turn outputs into scores, before the member's scale and offset are applied."""
         return outputs
@@ -256,9 +281,7 @@ class Task(Options):
     ) -> Decision:
         return decision
 
-    def tune_threshold(
-        self, decision: Decision, estimates: Array, truth: Array, metric: str
-    ) -> Decision:
+    def tune_threshold(self, decision: Decision, results: Results, metric: str) -> Decision:
         return decision
 
     # Scoring
@@ -274,14 +297,11 @@ class Task(Options):
         return self.summary_metrics[0]
 
     @abstractmethod
-    def metrics(self, truth: Array, estimates: Array, decision: Decision) -> Metrics: ...
+    def metrics(self, results: Results) -> Metrics: ...
 
     @abstractmethod
-    def error(self, truth: Array, estimates: Array) -> float:
+    def error(self, results: Results) -> float:
         """The value of `error_metric` alone."""
-
-    @abstractmethod
-    def row_losses(self, truth: Array, estimates: Array) -> Array: ...
 
     @abstractmethod
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results: ...
@@ -290,9 +310,10 @@ class Task(Options):
         """What `eval --json` holds beside the metrics."""
         return {}
 
-    @abstractmethod
     def mistake_sizes(self, results: Results, rows: Array) -> Array:
         """How wrong each of these rows is, with 0 for a right answer."""
+        wrong = (results.predicted[rows] != results.truth[rows]).reshape(len(rows), -1).any(axis=1)
+        return np.where(wrong, results.losses[rows], 0)
 
     # Descriptions
 

@@ -30,11 +30,18 @@ from nntrain.tasks.labels import (
     require_few_classes,
     sorted_keys,
 )
-from nntrain.tasks.metrics import Metrics, class_metrics, confusion_matrix, log_loss
+from nntrain.tasks.metrics import (
+    Metrics,
+    class_metrics,
+    confusion_matrix,
+    log_losses,
+    ranking_metrics,
+)
 from nntrain.tasks.scaling import standardized
 
 _POSITIVE_NAMES = ("1", "true", "t", "yes", "y", "positive", "pos")
 _TARGET_MEAN_CLASSES = 8
+_KEPT_CLASSES = 100
 _MERGES_LISTED = 10
 _IMBALANCED = 0.85
 _BINARY_MONITORS = ("roc_auc", "average_precision")
@@ -330,9 +337,8 @@ class Classification(Task):
             update={"temperature": temperature, "smoothing": 0.1 / len(truth)}
         )
 
-    def tune_threshold(
-        self, decision: Decision, estimates: Array, truth: Array, metric: str
-    ) -> Decision:
+    def tune_threshold(self, decision: Decision, results: Results, metric: str) -> Decision:
+        truth, estimates = results.truth, results.estimates
         threshold = best_threshold(truth == self.positive, estimates[:, self.positive], metric)
         return decision.model_copy(update={"threshold": threshold})
 
@@ -347,30 +353,26 @@ class Classification(Task):
             return "roc_auc", "average_precision", "balanced_accuracy", "log_loss"
         return "balanced_accuracy", "macro_f1", "log_loss"
 
-    def metrics(self, truth: Array, estimates: Array, decision: Decision) -> Metrics:
-        return class_metrics(truth, estimates, self.choose(estimates, decision), self.positive)
+    def metrics(self, results: Results) -> Metrics:
+        metrics = class_metrics(results.truth, results.predicted, results.losses, self.width)
+        if self.positive is not None:
+            is_positive = results.truth == self.positive
+            metrics |= ranking_metrics(is_positive, results.estimates[:, self.positive])
+        return metrics
 
-    def error(self, truth: Array, estimates: Array) -> float:
-        return log_loss(truth, estimates)
-
-    def row_losses(self, truth: Array, estimates: Array) -> Array:
-        return np.asarray(-np.log(np.maximum(estimates[np.arange(len(truth)), truth], 1e-6)))
+    def error(self, results: Results) -> float:
+        return float(results.losses.mean())
 
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results:
-        names = list(self.classes)
-        if not self.known(truth).all():
-            names.append("(not in training)")
-        return Results(truth, estimates, self.choose(estimates, decision), names, self.positive)
+        names = self.classes if self.known(truth).all() else (*self.classes, "(not in training)")
+        predicted, losses = self.choose(estimates, decision), log_losses(truth, estimates)
+        confidence = estimates[np.arange(len(truth)), predicted]
+        kept = estimates if self.width <= _KEPT_CLASSES else estimates[:, :_KEPT_CLASSES].copy()
+        return Results(truth, predicted, losses, kept, confidence, names, self.positive)
 
     def details(self, results: Results) -> dict[str, Any]:
         confusion = confusion_matrix(results.truth, results.predicted, len(results.names))
         return {"classes": list(results.names), "confusion": confusion.tolist()}
-
-    def mistake_sizes(self, results: Results, rows: Array) -> Array:
-        truth = results.truth[rows]
-        probabilities = np.pad(results.estimates[rows], ((0, 0), (0, 1)))  # Unseen classes get 0.
-        missed = 1 - probabilities[np.arange(len(rows)), truth]
-        return np.where(results.predicted[rows] == truth, 0, missed)
 
     # Descriptions
 
@@ -417,7 +419,7 @@ class Classification(Task):
 
     def describe_row(self, results: Results, row: int) -> tuple[str, str]:
         chosen = results.predicted[row]
-        predicted = f"{results.names[chosen]} ({results.estimates[row, chosen]:.0%})"
+        predicted = f"{results.names[chosen]} ({results.confidence[row]:.0%})"
         return results.names[results.truth[row]], predicted
 
     # ONNX

@@ -62,10 +62,10 @@ def are_flags(keys: Collection[str]) -> bool:
     words = {key for key in keys if key in FLAGS}
     if {FLAGS[word] for word in words} != {"0", "1"}:
         return False
-    # In a longer list, a letter without its opposite may stand for something else.
+    # Among letters alone, one without its opposite may stand for something else.
     opposites = {"t": {"f"}, "f": {"t"}, "y": {"n"}, "n": {"y", "j"}, "j": {"n"}}
     lone = [word for word in words if word in opposites and not opposites[word] & words]
-    return not lone or len(words) - len(lone) >= 2
+    return not lone or max(map(len, words)) > 1
 
 
 def choose_matching(labels: Collection[str], settings: LabelSettings) -> Matching:

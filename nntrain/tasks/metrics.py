@@ -11,28 +11,27 @@ HIGHER_IS_BETTER = frozenset(
 )
 
 
-def class_metrics(
-    truth: Array, probabilities: Array, predicted: Array, positive: int | None
-) -> Metrics:
+def class_metrics(truth: Array, predicted: Array, losses: Array, classes: int) -> Metrics:
     """A `truth` one past the last class stands for any class that the model does not know."""
-    classes = probabilities.shape[1]
     support, _, recall, f1 = per_class(truth, predicted, classes + 1)
-    metrics: Metrics = {
+    return {
         "rows": len(truth),
         "accuracy": float(np.mean(truth == predicted)),
-        "log_loss": log_loss(truth, probabilities),
+        "log_loss": float(losses.mean()),
         "macro_f1": float(np.nanmean(f1)),
         "balanced_accuracy": float(recall[support > 0].mean()),
     }
-    if positive is not None:
-        metrics["roc_auc"] = metrics["average_precision"] = None
-        _, hits, alarms = threshold_counts(truth == positive, probabilities[:, positive])
-        gained = np.diff(hits, prepend=0)
-        if hits[-1] and alarms[-1]:
-            area = np.sum(np.diff(alarms, prepend=0) * (hits - gained / 2))
-            metrics["roc_auc"] = float(area / hits[-1] / alarms[-1])
-        if hits[-1]:
-            metrics["average_precision"] = float(np.sum(gained * hits / (hits + alarms)) / hits[-1])
+
+
+def ranking_metrics(is_positive: Array, probabilities: Array) -> Metrics:
+    metrics: Metrics = {"roc_auc": None, "average_precision": None}
+    _, hits, alarms = threshold_counts(is_positive, probabilities)
+    gained = np.diff(hits, prepend=0)
+    if hits[-1] and alarms[-1]:
+        area = np.sum(np.diff(alarms, prepend=0) * (hits - gained / 2))
+        metrics["roc_auc"] = float(area / hits[-1] / alarms[-1])
+    if hits[-1]:
+        metrics["average_precision"] = float(np.sum(gained * hits / (hits + alarms)) / hits[-1])
     return metrics
 
 
@@ -49,10 +48,10 @@ def number_metrics(truth: Array, predicted: Array) -> Metrics:
     }
 
 
-def log_loss(truth: Array, probabilities: Array) -> float:
+def log_losses(truth: Array, probabilities: Array) -> Array:
     known = truth < probabilities.shape[1]
     given = np.where(known, probabilities[np.arange(len(truth)), np.where(known, truth, 0)], 0)
-    return float(0.0 - np.log(np.maximum(given, 1e-15)).mean())
+    return np.asarray(0.0 - np.log(np.maximum(given, 1e-15)))
 
 
 def per_class(truth: Array, predicted: Array, classes: int) -> tuple[Array, Array, Array, Array]:

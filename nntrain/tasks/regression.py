@@ -146,20 +146,15 @@ class Regression(Task):
     def summary_metrics(self) -> tuple[str, ...]:
         return "rmse", "mae", "r2"
 
-    def metrics(self, truth: Array, estimates: Array, decision: Decision) -> Metrics:
-        return number_metrics(truth, estimates)
+    def metrics(self, results: Results) -> Metrics:
+        return number_metrics(results.truth, results.predicted)
 
-    def error(self, truth: Array, estimates: Array) -> float:
-        return float(np.sqrt(np.mean((estimates - truth) ** 2)))
-
-    def row_losses(self, truth: Array, estimates: Array) -> Array:
-        return np.asarray(np.mean((estimates - truth) ** 2, axis=1))
+    def error(self, results: Results) -> float:
+        return float(np.sqrt(results.losses.mean()))
 
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results:
-        return Results(truth, estimates, estimates)
-
-    def mistake_sizes(self, results: Results, rows: Array) -> Array:
-        return np.asarray(np.abs(results.predicted[rows] - results.truth[rows]).max(axis=1))
+        losses = np.mean((estimates - truth) ** 2, axis=1)
+        return Results(truth, estimates, losses, estimates, np.empty(0))
 
     # Descriptions
 

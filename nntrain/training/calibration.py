@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nntrain.core.types import Array
 from nntrain.core.wording import listed
 from nntrain.model import Model
 from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.held_out import HeldOut
+from nntrain.tasks import Results
 from nntrain.tasks.metrics import Metrics
 from nntrain.training.experiment import Experiment
 
@@ -41,26 +41,26 @@ def finish_model(
     if options.calibrate:
         rows = np.concatenate([experiment.folds[member.fold].train for member in model.members])
         decision = task.calibrate_on_training(decision, data.train.y[rows])
-    held_out = HeldOut.of(model, data.validation.x, experiment.folds, snapshots)
-    if not len(rows := held_out.rows):
-        return Finished(replace(model, decision=decision))
-    truth, weights = data.validation.y[rows], data.validation.weights_of(rows)
-    if options.calibrate:
-        decision = task.calibrate_on_validation(decision, held_out.scores, truth, weights)
-    estimates = held_out.estimates(replace(model, decision=decision))
-    if isinstance(options.threshold, str):
-        decision = task.tune_threshold(decision, estimates, truth, options.threshold)
     model = replace(model, decision=decision)
-    warnings = (
-        *task.describe_rare_classes(task.results(truth, estimates, decision)),
-        *_uselessness(model, truth, estimates),
-    )
-    return Finished(model, task.metrics(truth, estimates, decision), warnings)
+    held_out = HeldOut(data.validation, experiment.folds, snapshots)
+    if not len(held_out.rows(model)):
+        return Finished(model)
+    if options.calibrate:
+        rows, scores = held_out.some_scores(model)
+        truth, weights = data.validation.y[rows], data.validation.weights_of(rows)
+        decision = task.calibrate_on_validation(decision, scores, truth, weights)
+        model = replace(model, decision=decision)
+    if isinstance(options.threshold, str):
+        decision = task.tune_threshold(decision, held_out.results(model), options.threshold)
+        model = replace(model, decision=decision)
+    results = held_out.results(model)
+    warnings = *task.describe_rare_classes(results), *_uselessness(model, results)
+    return Finished(model, task.metrics(results), warnings)
 
 
-def _uselessness(model: Model, truth: Array, estimates: Array) -> list[str]:
-    task, baseline = model.task, np.broadcast_to(model.baseline, estimates.shape)
-    if task.error(truth, estimates) <= (1 - _LEAST_GAIN) * task.error(truth, baseline):
+def _uselessness(model: Model, results: Results) -> list[str]:
+    task, baseline = model.task, model.baseline_results(results.truth)
+    if task.error(results) <= (1 - _LEAST_GAIN) * task.error(baseline):
         return []
     line = (
         "On validation rows, the model is no better than always answering "

@@ -222,6 +222,9 @@ class Session(Supervisor):
             if self.stopping:
                 raise KeyboardInterrupt
             self.stopping = True
+            # A handler may have interrupted the logger, so another thread must speak.
+            message = "Stopping after this step. Press Ctrl-C again to stop at once."
+            threading.Thread(target=notices.warning, args=(message,)).start()
 
         with ExitStack() as restore:
             if threading.current_thread() is threading.main_thread():

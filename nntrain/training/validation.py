@@ -8,7 +8,8 @@ from nntrain.core.types import Array
 from nntrain.data.splits import stratified_parts
 from nntrain.runs.checkpoint import HELD_OUT_SCORES
 from nntrain.runs.folder import EpochRecord
-from nntrain.tasks.metrics import HIGHER_IS_BETTER, Metrics
+from nntrain.tasks import Results
+from nntrain.tasks.metrics import HIGHER_IS_BETTER
 from nntrain.training.learner import Learner
 
 _PARTS = 5
@@ -48,19 +49,24 @@ class Validator:
         """The history's entries for the member's current weights; none without validation rows."""
         if not len(self.rows):
             return {}
-        data, rows, loss_inputs, model = self.data, self.rows, self.loss_inputs, self.model
-        outputs = self.member.outputs(data.x, rows)
-        shifted = outputs if self.shift is None else outputs + self.shift
-        targets, weights = loss_inputs.targets(data, rows), loss_inputs.weights(data, rows)
-        loss = self.objective.of(shifted, targets, weights)
-        metrics: Metrics = {}
-        if math.isfinite(loss):
+        data, model, task = self.data, self.model, self.model.task
+        weights = self.loss_inputs.weights(data, self.rows)
+        loss, parts = 0.0, []
+        for some in task.blocks(len(self.rows)):
+            rows = self.rows[some]
+            outputs = self.member.outputs(data.x, rows)
+            shifted = outputs if self.shift is None else outputs + self.shift[some]
+            targets = self.loss_inputs.targets(data, rows)
+            loss += self.objective.of(shifted, targets, weights[some]) * (len(rows) / len(weights))
+            if not math.isfinite(loss):
+                return {"validation_loss": loss}
             estimates = model.finish(model.scores(self.member, shifted))
-            metrics = model.task.metrics(data.y[rows], estimates, model.decision)
-            del metrics["rows"]
-            if self.arrays:
-                self._keep_scores(outputs, weights * model.task.row_losses(data.y[rows], estimates))
-        return {f"validation_{name}": value for name, value in {**metrics, "loss": loss}.items()}
+            parts.append(task.results(data.y[rows], estimates, model.decision))
+        results = Results.joined(parts)
+        if self.arrays:  # There are so few rows that they were one block.
+            self._keep_scores(outputs, weights * results.losses)
+        metrics = task.metrics(results) | {"loss": loss}
+        return {f"validation_{name}": value for name, value in metrics.items() if name != "rows"}
 
     def is_better(self, record: EpochRecord, best: EpochRecord) -> bool:
         """Without validation rows, the latest epoch is always the best."""

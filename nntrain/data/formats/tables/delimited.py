@@ -29,6 +29,8 @@ from nntrain.data.options import Reading
 _DELIMITERS = "\t;|,"  # On a tie the rarer wins: commas also stand in numbers and prose.
 _BLOCK_BYTES = 1 << 22
 _LONGEST_CELL = 1 << 24
+_MOST_ARROW_COLUMNS = 30_000
+"""Arrow's reader takes about 5 kB for each column, however few rows there are."""
 
 
 @contextmanager
@@ -95,7 +97,7 @@ class Delimited(Grid):
         names = [str(index) for index in range(len(self.names))]
         if len(names) == 1:  # Here a blank line may be a gap, and must be counted.
             raise _IrregularError
-        if is_zip(self.path):  # Arrow cannot unzip.
+        if len(names) > _MOST_ARROW_COLUMNS or is_zip(self.path):  # Arrow cannot unzip.
             raise _IrregularError
         zipped = "gzip" if self.path.suffix.lower() == ".gz" else None
         reader = pyarrow.csv.open_csv(

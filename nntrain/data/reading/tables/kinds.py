@@ -12,7 +12,7 @@ from nntrain.data.formats.tables.dates import is_date
 from nntrain.data.formats.tables.numbered_dates import as_seconds, numbering_of
 from nntrain.data.formats.tables.numbers import is_number
 from nntrain.data.formats.tables.quantities import read_duration, split_quantity
-from nntrain.data.formats.tables.table import Cells, as_text, is_text
+from nntrain.data.formats.tables.table import Cells, is_text
 from nntrain.data.inputs.names import names_a_birth, names_a_date, names_a_duration, names_a_time
 from nntrain.data.options import Kind, Reading
 from nntrain.tasks.labels import are_flags, label_key
@@ -92,15 +92,11 @@ def _quantities(texts: Counter[str], found: dict[str, str], clocks: bool) -> dic
 
 def _has_leading_zeros(cells: Cells) -> bool:
     """Whether whole numbers are written as 00501, which marks them as codes."""
-    if not is_text(cells):
-        return False
-    text = as_text(cells)
-    zeros = text.filter(pc.starts_with(text, "0"))
-    if not pc.any(
-        pc.and_(pc.ascii_is_decimal(zeros), pc.greater(pc.binary_length(zeros), 1))
-    ).as_py():
-        return False
-    return not pc.any(pc.match_substring_regex(text, r"\d[.,]\d*[1-9]")).as_py()
+
+    def any_matches(pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+    return is_text(cells) and any_matches(r"^\s*0\d+\s*$") and not any_matches(r"\d[.,]\d*[1-9]")
 
 
 def _are_dates(name: str, numbers: Array) -> bool:

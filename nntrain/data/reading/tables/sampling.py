@@ -1,6 +1,7 @@
 """Drawing a random sample of a table's rows in one pass, in bounded memory."""
 
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +33,11 @@ def draw_sample(table: Table) -> Sample:
     rng = np.random.default_rng(0)
     batches: list[pa.RecordBatch] = []
     rows, draws, cut, total = np.empty(0, int), np.empty(0), 1.0, 0
-    for chunk in table.chunks():
+    chunks = table.chunks()
+    head = list(islice(chunks, 2))
+    if len(head) == 1 and len(head[0][0]) <= limit:
+        return Sample(head[0], np.arange(len(head[0][0])), len(head[0][0]))
+    for chunk in chain(head, chunks):
         batch, drawn = pa.record_batch(chunk, names), rng.random(len(chunk[0]))
         batches.append(batch if cut == 1 else batch.filter(drawn < cut))
         rows = np.append(rows, total + np.flatnonzero(drawn < cut))

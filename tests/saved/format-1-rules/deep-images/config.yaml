@@ -1,0 +1,55 @@
+data:
+  train: rows.images
+  test: null
+  validation: 0.25
+  target: null
+  ignore: []
+  task: classification
+  positive: b
+  weight: null
+  split: stratified
+  split_by: null
+  columns: {}
+  numbers: shared
+  bins: 32
+  one_hot: 64
+  min_count: 1
+  number_means: false
+  image_size: [4, 4]
+  channels: 1
+  memory_mb: 512.0
+  encoding: utf-8
+  delimiter: null
+  sheet: null
+  header: true
+  names: null
+  decimal: null
+  day_first: null
+  missing: null
+  ragged: refuse
+  totals: refuse
+
+model:
+  - flatten
+  - {type: dense, units: 2, init: he_uniform}
+
+loss: {type: cross_entropy, label_smoothing: 0.0, class_weights: null}
+
+optimizer: {type: adam, lr: 0.02, weight_decay: 0.0, clip_norm: null, beta1: 0.9, beta2: 0.999, eps: 1.0e-08}
+
+schedule: {type: constant, warmup: 0.0}
+
+training:
+  epochs: 4
+  batch_size: 4
+  seed: 0
+  patience: null
+  monitor: loss
+  folds: 1
+  average: 0.0
+  calibrate: false
+  threshold: null
+  init_from: null
+  augment: {flip: false, shift: 0, cutout: 0}
+
+search: {}
