@@ -20,23 +20,27 @@ def find_copies(data: Dataset) -> Array | None:
     """
     hashes = row_hashes(data.x)
     ordered = np.sort(hashes)
-    if not np.any(ordered[1:] == ordered[:-1]):
+    if not len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
         return None
+    rows = np.flatnonzero(repeated[np.searchsorted(repeated[:-1], hashes)] == hashes)
     _, first, group, sizes = np.unique(
-        hashes, return_index=True, return_inverse=True, return_counts=True
+        hashes[rows], return_index=True, return_inverse=True, return_counts=True
     )
+    originals = rows[first[group]]
     equal, pairs = np.sum(sizes * (sizes - 1.0)) / 2, len(data) * (len(data) - 1.0) / 2
     if _chance_explains(equal, pairs, data.x):
         return None
     # Many rows with one input and unlike targets are separate observations of a common case.
-    differs = (data.y != data.y[first[group]]).reshape(len(data), -1).any(axis=1)
+    differs = (data.y[rows] != data.y[originals]).reshape(len(rows), -1).any(axis=1)
     observed = (sizes > _FEW_ROWS) & (np.bincount(group, differs) > 0)
-    if sizes[observed].sum() > sizes[sizes > 1].sum() / 2:
+    if sizes[observed].sum() > len(rows) / 2:
         return None
     too_many_for_a_fold = sizes > max(_FEW_ROWS, len(data) / 5)
-    apart = (observed | too_many_for_a_fold)[group]
-    copies: Array = np.where(apart, np.arange(len(data)), first[group])
-    return copies if np.any(copies != np.arange(len(data))) else None
+    if not (together := ~(observed | too_many_for_a_fold)[group]).any():
+        return None
+    copies = np.arange(len(data))
+    copies[rows[together]] = originals[together]
+    return copies
 
 
 def copied_from(train: Array, other: Array) -> Array:

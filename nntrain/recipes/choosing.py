@@ -66,7 +66,7 @@ def _continue_from(source: Model, recipe: Recipe) -> None:
 
 def _choose_validation(recipe: Recipe, train: Dataset, options: DataOptions) -> None:
     training, rows = recipe["training"], len(train)
-    if "folds" in training:
+    if training.get("folds", 1) > 1:
         training["folds"] = min(training["folds"], most_folds(train, options.split))
     if not options.validation:
         training.pop("patience", None)

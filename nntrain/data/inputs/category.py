@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 import numpy as np
 
 from nntrain.core.types import Array
-from nntrain.data.encoding.columns import Lookup, codes_in
+from nntrain.data.encoding.columns import Lookup
 from nntrain.data.inputs.column import FREE_TEXT, ID_OR_NAME, InputColumn
 from nntrain.data.options import DataOptions, Reading
 from nntrain.layers.base import Graph
@@ -67,13 +67,17 @@ class CategoryColumn(InputColumn):
 
     def lookup(self, values: Array, folds: Array, targets: Array, options: DataOptions) -> Lookup:
         """The commonest values get a one-hot input each, and the rest share one."""
-        values = values.astype(np.float32)
-        levels, counts = np.unique(values[values >= 0], return_counts=True)
+        codes = np.where(values >= 0, values, -1).astype(np.intp)
+        counts = np.bincount(codes + 1)[1:]
+        levels = np.flatnonzero(counts)
+        positions, counts = np.append(np.cumsum(counts > 0) - 1, -1), counts[levels]
         common = np.argsort(-counts, kind="stable")[: options.one_hot]
         common = np.sort(common[counts[common] >= options.min_count])
         slots = np.full(len(levels), len(common))
         slots[common] = np.arange(len(common))
-        return Lookup(levels, codes_in(levels, values), slots, len(levels) > options.one_hot)
+        return Lookup(
+            levels.astype(np.float32), positions[codes], slots, len(levels) > options.one_hot
+        )
 
     def export(self, name: str, missing: Sequence[str], onnx: Graph) -> str:
         # ONNX matches text exactly, so the usual other spellings are listed as well.

@@ -67,7 +67,8 @@ def read_date(text: str, day_first: bool, last_year: int = 2068) -> float | None
 
 
 def is_date(text: str) -> bool:
-    return any(read_date(text, day_first) is not None for day_first in (True, False))
+    orders = (True, False) if "/" in text or "-" in text else (True,)
+    return any(read_date(text, day_first) is not None for day_first in orders)
 
 
 def order_evidence(texts: Iterable[str]) -> tuple[bool | None, str | None]:

@@ -55,7 +55,7 @@ def infer_kind(name: str, cells: Cells, reading: Reading, is_target: bool = Fals
 
 def mixture_note(cells: Cells, reading: Reading) -> str:
     """What to say of a category that has numbers or dates among its values."""
-    texts = sampled_texts(cells, reading)
+    texts = sampled_texts(cells[:2000], reading, 200)
     for kind, test in (("number", is_number), ("date", is_date)):
         if 0 < sum(map(test, texts)) < len(texts):
             return f"mixes {kind}s and words"
