@@ -41,7 +41,7 @@ def _kinds(columns: Sequence[Column]) -> Iterator[tuple[str, str]]:
     groups: dict[tuple[str, str], list[str]] = {}
     for column in columns:
         groups.setdefault((column.kind, column.note), []).append(column.name)
-    order = [*COLUMNS, "unit"].index
+    order = [*COLUMNS, *(kind for kind, _ in groups)].index
     for (kind, remark), names in sorted(groups.items(), key=lambda item: order(item[0][0])):
         if len(names) > _KINDS_LISTED and not remark:
             names = [*names[:3], f"... {names[-1]} ({len(names):,} in all)"]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nntrain.core.notices import notices
 from nntrain.core.types import Array
 from nntrain.data.dataset import Dataset, subsample
 
@@ -34,6 +35,10 @@ def find_copies(data: Dataset) -> Array | None:
     differs = (data.y[rows] != data.y[originals]).reshape(len(rows), -1).any(axis=1)
     observed = (sizes > _FEW_ROWS) & (np.bincount(group, differs) > 0)
     if sizes[observed].sum() > len(rows) / 2:
+        notices.info(
+            f"{len(rows):,} rows repeat only {len(sizes):,} different inputs. Their targets vary, "
+            "so they are not taken for copies, and the score holds for inputs already seen."
+        )
         return None
     too_many_for_a_fold = sizes > max(_FEW_ROWS, len(data) / 5)
     if not (together := ~(observed | too_many_for_a_fold)[group]).any():
@@ -43,15 +48,18 @@ def find_copies(data: Dataset) -> Array | None:
     return copies
 
 
-def copied_from(train: Array, other: Array) -> Array:
-    """Which rows of `other` are copies of rows of `train`."""
-    levels, counts = np.unique(row_hashes(train), return_counts=True)
+def copied_from(train: Array, copies: Array | None, other: Array) -> Array:
+    """Which rows of `other` are copies of rows of `train`, whose own `copies` are known."""
+    levels, first, counts = np.unique(row_hashes(train), return_index=True, return_counts=True)
     hashes = row_hashes(other.astype(train.dtype, copy=False))
-    found = np.minimum(np.searchsorted(levels, hashes), len(levels) - 1)
+    found = np.searchsorted(levels[:-1], hashes)
     matches = np.where(levels[found] == hashes, counts[found], 0)
     if not matches.any() or _chance_explains(matches.sum(), len(train) * len(other), train):
         return np.zeros(len(other), bool)
-    return np.asarray((matches > 0) & (matches <= _FEW_ROWS))
+    is_common_case = matches > _FEW_ROWS
+    if copies is not None:
+        is_common_case &= np.bincount(copies, minlength=len(train))[first[found]] < 2
+    return np.asarray((matches > 0) & ~is_common_case)
 
 
 def joined(groups: Array, copies: Array) -> Array:

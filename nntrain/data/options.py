@@ -128,6 +128,9 @@ class Reading(Options):
         ge=1,
         le=100,
     )
+    header_notes: Names | None = option(
+        None, "Cells that mark a row under the names as notes. A model saves those that it met."
+    )
     names: Names | None = option(None, "Names for all columns, in place of the file's own.")
     decimal: Literal["point", "comma"] | None = option(None, "The decimal mark.")
     day_first: bool | None = option(None, "Whether 01/02/2024 is the first of February.")
@@ -144,6 +147,11 @@ class Reading(Options):
         "set it themselves.",
         exclude_if=lambda legacy: not legacy,
     )
+
+    @property
+    def suspects_gap_codes(self) -> bool:
+        """An empty `missing` says that every number is a real value."""
+        return self.missing != () and not self.legacy
 
     @field_validator("encoding")
     @classmethod
@@ -229,7 +237,7 @@ class DataOptions(Reading, _Roles):
 
     @property
     def groups_alike_rows(self) -> bool:
-        return self.keep_together and self.split != "time" and not self.legacy
+        return self.keep_together and not self.legacy
 
     @property
     def refits(self) -> bool:

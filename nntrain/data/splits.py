@@ -22,6 +22,8 @@ _LATEST_SHARE = 0.3
 class Fold:
     train: Array
     validation: Array
+    repeats: int | None = None
+    """The fold whose training this one repeats, on all rows."""
 
     @staticmethod
     def where(train: Array, validation: Array) -> "Fold":
@@ -159,6 +161,14 @@ def _by_time(data: Dataset, share: float, folds: int) -> list[Fold]:
     cuts = [len(times)]
     for cut in np.searchsorted(np.cumsum(sizes), wanted, side="right")[::-1]:
         cuts.insert(0, min(max(int(cut), 1), cuts[0] - 1))
+    earliest = rank
+    if data.groups is not None:  # A copy of a row that the member trains on cannot validate it.
+        np.minimum.at(first := np.full(len(rank), len(times)), data.groups, rank)
+        earliest = first[data.groups]
+        if len(times) > 1 and earliest.max() < cuts[-2]:
+            message = "finds only copies of earlier rows among the latest. Delete the copies."
+            raise SettingError(message, ("data", "split"))
     return [
-        Fold.where(rank < start, (start <= rank) & (rank < stop)) for start, stop in pairwise(cuts)
+        Fold.where(rank < start, (start <= earliest) & (rank < stop))
+        for start, stop in pairwise(cuts)
     ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from nntrain.core.errors import InputError
 from nntrain.core.notices import notices
+from nntrain.core.types import Array
 from nntrain.core.wording import counted
 from nntrain.data.copies import copied_from, find_copies, joined
 from nntrain.data.dataset import Dataset
@@ -35,13 +36,16 @@ class TrainingData:
             schema, train = read_training_like(like, options)
         if options.split == "time" and options.split_by is None:
             train = replace(train, split_key=np.arange(len(train), dtype=float))
-        train, distinct = _with_groups(train, options, schema.sample_name)
+        copies = find_copies(train) if options.groups_alike_rows else None
+        train, distinct = _with_groups(train, copies, options, schema.sample_name)
         train = replace(train, inner_folds=inner_folds(train, by_position=options.legacy))
         for warning in score_warnings(schema, train, options):
             notices.warning(warning)
         if not isinstance(options.validation, Source):
             return TrainingData(schema, train, train, distinct)
-        return TrainingData(schema, train, _read_validation(schema, train, options), distinct)
+        return TrainingData(
+            schema, train, _read_validation(schema, train, copies, options), distinct
+        )
 
     def folds(self, options: DataOptions, count: int, seed: int) -> list[Fold]:
         if isinstance(options.validation, Source):
@@ -63,21 +67,26 @@ class TrainingData:
                 raise InputError(f"{source}: has changed since the run began. {fix}")
 
 
-def _with_groups(train: Dataset, options: DataOptions, noun: str) -> tuple[Dataset, int]:
+def _with_groups(
+    train: Dataset, copies: Array | None, options: DataOptions, noun: str
+) -> tuple[Dataset, int]:
     """Mark the rows that must stay together, and count the rows that are no copy of another."""
     groups = None if options.split == "time" else train.split_key
-    if not options.groups_alike_rows or (copies := find_copies(train)) is None:
+    if copies is None:
         return replace(train, groups=groups), len(train)
     extra = int(np.count_nonzero(copies != np.arange(len(train))))
     notices.info(
         f"{options.train}: {extra:,} of its {counted(len(train), noun)} "
-        f"{'is a copy of another' if extra == 1 else 'are copies of others'}. Copies share a fold."
+        f"{'is a copy of another' if extra == 1 else 'are copies of others'}. "
+        "None is scored by a network that trained on its copy."
     )
     groups = copies if groups is None else joined(groups, copies)
     return replace(train, groups=groups), len(train) - extra
 
 
-def _read_validation(schema: Schema, train: Dataset, options: DataOptions) -> Dataset:
+def _read_validation(
+    schema: Schema, train: Dataset, copies: Array | None, options: DataOptions
+) -> Dataset:
     source = options.validation
     assert isinstance(source, Source)
     rows = schema.read(source, options.reading())
@@ -86,7 +95,7 @@ def _read_validation(schema: Schema, train: Dataset, options: DataOptions) -> Da
     if not kept.all():
         unknown = counted(int((~kept).sum()), "row")
         notices.warning(f"{source}: left out {unknown} of classes not in training.")
-    if options.groups_alike_rows and (copied := kept & copied_from(train.x, rows.x)).any():
+    if options.groups_alike_rows and (copied := kept & copied_from(train.x, copies, rows.x)).any():
         if copied.sum() == kept.sum():  # Validating on the training rows is a choice.
             notices.warning(f"{source}: only repeats training data, so its score is too good.")
         else:

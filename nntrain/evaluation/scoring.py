@@ -16,6 +16,7 @@ from nntrain.core.types import Array
 from nntrain.core.wording import counted
 from nntrain.data.dataset import Dataset, subsample
 from nntrain.data.options import Source
+from nntrain.data.sentinels import refuse_sentinel
 from nntrain.evaluation.evaluation import Evaluation
 from nntrain.model import Model
 from nntrain.runs.checkpoint import Checkpoint
@@ -42,7 +43,9 @@ def evaluate(
         raise InputError(f"{shown(path)}: is not in its run folder. Name the data to score.")
     checkpoint = Checkpoint.load(run.checkpoint)
     origin = checkpoint.origin
-    document = replace(Document.read(run.config), settings=origin.settings)
+    if checkpoint.state != "finished":
+        notices.warning(f"{run} has not finished training. This is its best model so far.")
+    document = origin.applied_to(Document.read(run.config))
     config = document.validate(select_plugins(plugins, origin.plugins, str(run)), data_exists=False)
     if config.data.test is not None:
         return _on_source(
@@ -55,7 +58,7 @@ def evaluate(
     fix = "Its validation rows are no longer known. Name the data to score."
     read.require_unchanged(origin.fingerprints, config.data, fix)
     folds = folds_of(config, read)
-    held_out = HeldOut(read.validation, folds, checkpoint.members)
+    held_out = HeldOut(read.validation, read.train.y, folds, checkpoint.members)
     rows = held_out.rows(model)
     sample = subsample(np.arange(len(rows)), _sample_size(read.validation.x))
     sample_folds = [
@@ -71,7 +74,7 @@ def evaluate(
         held_out.results(model),
         sample,
         read.validation.x[rows[sample]],
-        lambda x: HeldOut(Dataset(x, truth), sample_folds, {}).results(model),
+        lambda x: HeldOut(Dataset(x, truth), read.train.y, sample_folds, {}).results(model),
     )
 
 
@@ -94,6 +97,8 @@ def _on_source(model: Model, source: Source, role: str, reading: Mapping[str, An
     results = Results.joined(parts)
     truth = results.truth
     model.schema.require_known_targets(truth, source, reading)
+    if model.task.cells == "numbers" and model.schema.suspects_gap_codes(reading):
+        refuse_sentinel(truth[:, 0], str(source), "the target", "give --set data.missing=[{}]")
     if unknown := int(np.sum(~model.task.known(truth))):
         notices.warning(
             f"{source}: {counted(unknown, 'row')} of classes not in training count as wrong."

@@ -66,7 +66,7 @@ class Model:
     baseline: tuple[float, ...]
     """The training rows' class shares or mean: the answer of a model that knows nothing."""
     decision: Decision
-    forerunners: Sequence[Member] = ()
+    validation_members: Sequence[Member] = ()
     """With a split by time, the members that held out the latest rows. They only give the
     validation score, as `members` were then trained again on all rows."""
     _busy: ProcessLock = field(default_factory=ProcessLock, init=False, compare=False)
@@ -75,7 +75,7 @@ class Model:
         return f"<nntrain.Model of {self.task.name!r}, members: {len(self.members)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        parts = self.members, self.baseline, self.decision, self.forerunners
+        parts = self.members, self.baseline, self.decision, self.validation_members
         return Model, (self.schema, self.head, *parts)
 
     @cached_property
@@ -98,8 +98,9 @@ class Model:
         return self._for_all(rows, np.asarray)
 
     @property
-    def validated_members(self) -> Sequence[Member]:
-        return self.forerunners or self.members
+    def scored_members(self) -> Sequence[Member]:
+        """The members that give the validation score."""
+        return self.validation_members or self.members
 
     def member_for(self, fold: int) -> Member:
         """The member that a new run's `fold` starts from, whatever the number of folds."""

@@ -39,7 +39,7 @@ class _Description(Options):
     link: Link | None
     encoder: str
     folds: tuple[int, ...]
-    forerunners: tuple[int, ...] = ()
+    validation_members: tuple[int, ...] = ()
     baseline: tuple[float, ...]
     decision: Decision
 
@@ -54,12 +54,12 @@ def save(model: Model, path: Path) -> None:
         link=model.head.link,
         encoder=first.encoder.kind,
         folds=tuple(member.fold for member in model.members),
-        forerunners=tuple(member.fold for member in model.forerunners),
+        validation_members=tuple(member.fold for member in model.validation_members),
         baseline=model.baseline,
         decision=model.decision,
     )
     tensors: dict[str, Array] = {}
-    for member in (*model.members, *model.forerunners):
+    for member in (*model.members, *model.validation_members):
         arena = member.network.arena
         tensors |= prefixed(f"{member.fold}/weights", arena.named(arena.values))
         tensors |= prefixed(f"{member.fold}/encoder", member.encoder.tensors())
@@ -83,7 +83,7 @@ def load(
         saved = _Description.model_validate(raw, context=needed)
         head = Head(saved.stack, saved.loss, saved.link)
         members = []
-        for fold in (*saved.folds, *saved.forerunners):
+        for fold in (*saved.folds, *saved.validation_members):
             own = under(str(fold), tensors)
             encoder = _ENCODERS[saved.encoder](**under("encoder", own))
             weights = under("weights", own)
@@ -103,5 +103,5 @@ def load(
             members.append(Member(fold, encoder, network, own["scale"], own["offset"], trends))
         if not saved.folds:
             raise ValueError("it has no members")
-        members, forerunners = members[: len(saved.folds)], members[len(saved.folds) :]
-        return Model(saved.data, head, members, saved.baseline, saved.decision, forerunners)
+        members, validation_members = members[: len(saved.folds)], members[len(saved.folds) :]
+        return Model(saved.data, head, members, saved.baseline, saved.decision, validation_members)

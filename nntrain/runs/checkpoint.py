@@ -1,10 +1,11 @@
 """Everything that a stopped run needs in order to go on as if it had not stopped."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from nntrain.config import Document
 from nntrain.core import tensorfile
 from nntrain.core.options import Options
 from nntrain.core.tensorfile import prefixed, under
@@ -66,6 +67,9 @@ class Origin(Options):
     """The metric that leads the run's scores."""
     settings: tuple[tuple[str, Any], ...] = ()
     """Laid over the config, so that the data is read and split as it was when the run began."""
+
+    def applied_to(self, document: Document) -> Document:
+        return replace(document, settings=self.settings)
 
 
 @dataclass

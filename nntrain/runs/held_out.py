@@ -20,34 +20,46 @@ class HeldOut:
     """The members' validation rows, one member after another."""
 
     data: Dataset
+    training_targets: Array
     folds: Sequence[Fold]
     snapshots: Mapping[int, Snapshot]
     """Where a snapshot has scores of its own, they are used: see `Validator`."""
 
     def rows(self, model: Model) -> Array:
-        return np.concatenate([self.folds[m.fold].validation for m in model.validated_members])
+        return np.concatenate([self.folds[m.fold].validation for m in model.scored_members])
 
     def some_scores(self, model: Model) -> tuple[Array, Array]:
         """Rows and their scores: all, unless that would take much memory."""
-        limit = _MOST_SCORES // (model.task.width * len(model.validated_members))
+        limit = _MOST_SCORES // (model.task.width * len(model.scored_members))
         _, rows, scores = zip(*self._blocks(model, limit), strict=True)
         return np.concatenate(rows), np.concatenate(scores)
 
     def results(self, model: Model) -> Results:
         parts = []
         for member, rows, scores in self._blocks(model, len(self.data)):
-            estimates = model.finish(scores)
+            decision = model.decision
+            if decision.limits is not None:  # The held-out targets must not widen the limits.
+                own = self.training_targets[self.folds[member.fold].train]
+                decision = model.task.calibrate_on_training(decision, own)
+            estimates = model.task.estimates(scores, decision)
             if member.trends is not None:
                 estimates = member.trends.extend(estimates, self.data.x[rows])
             parts.append(model.task.results(self.data.y[rows], estimates, model.decision))
         return Results.joined(parts)
 
     def _blocks(self, model: Model, limit: int) -> Iterator[tuple[Member, Array, Array]]:
-        for member in model.validated_members:
+        for member in model.scored_members:
             rows, snapshot = self.folds[member.fold].validation, self.snapshots.get(member.fold)
-            if snapshot is not None and snapshot.held_out_scores is not None:
+            if snapshot and snapshot.held_out_scores is not None and _is_of(snapshot, member):
                 yield member, rows, snapshot.held_out_scores
                 continue
             rows = subsample(rows, limit)
             for some in model.task.blocks(len(rows)):
                 yield member, rows[some], model.member_scores(member, self.data.x, rows[some])
+
+
+def _is_of(snapshot: Snapshot, member: Member) -> bool:
+    """A run's checkpoint may be ahead of its model file, or the file may have been replaced."""
+    arena, best = member.network.arena, snapshot.best
+    weights = arena.named(arena.values)
+    return best.keys() == weights.keys() and all(np.array_equal(best[k], weights[k]) for k in best)

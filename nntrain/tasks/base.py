@@ -29,12 +29,15 @@ from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics
 
 _BLOCK_SCORES = 1 << 21
+_BY_ROW = ("truth", "predicted", "losses", "estimates", "confidence")
 
 
 class Decision(Options):
     """The fitted values that turn scores into predictions. The defaults change nothing."""
 
     temperature: float = 1.0
+    prior: tuple[float, ...] | None = None
+    """The log of each class's share. A high temperature leads to it, and not to equal shares."""
     smoothing: float = 0.0
     """This fraction of probability is spread evenly, so that no class is ruled out."""
     threshold: float | None = None
@@ -43,6 +46,11 @@ class Decision(Options):
     """Class weights. The prediction is the class with the largest weight times probability."""
     limits: tuple[tuple[float, ...], tuple[float, ...]] | None = None
     """The lowest and highest numbers to predict."""
+
+    @property
+    def pull(self) -> Array:
+        """(scores - prior) / temperature + prior is scores / temperature plus this."""
+        return np.asarray(np.array(self.prior) * (1 - 1 / self.temperature))
 
 
 @dataclass(frozen=True)
@@ -60,18 +68,20 @@ class Results:
     estimates: Array
     """Of very many classes, only the first ones'."""
     confidence: Array
-    """The probability of each predicted class. It is empty for numbers."""
+    """The probability of each predicted class. It is NaN for numbers."""
     names: Sequence[str] = ()
     """The names of the classes that `truth` and `predicted` refer to."""
     positive: int | None = None
+
+    def of(self, rows: Array) -> "Results":
+        return replace(self, **{name: getattr(self, name)[rows] for name in _BY_ROW})
 
     @staticmethod
     def joined(parts: Sequence["Results"]) -> "Results":
         if len(parts) == 1:
             return parts[0]
-        arrays = ("truth", "predicted", "losses", "estimates", "confidence")
         whole: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_ROW
         }
         return replace(parts[0], **whole, names=max((part.names for part in parts), key=len))
 
@@ -277,8 +287,9 @@ class Task(Options):
         return decision
 
     def calibrate_on_validation(
-        self, decision: Decision, scores: Array, truth: Array, weights: Array
+        self, decision: Decision, scores: Array, truth: Array, weights: Array, shares: Array | None
     ) -> Decision:
+        """`shares` is the baseline's estimate, towards which weak scores may be drawn."""
         return decision
 
     def tune_threshold(self, decision: Decision, results: Results, metric: str) -> Decision:

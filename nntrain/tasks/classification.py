@@ -88,6 +88,7 @@ class Classification(Task):
             raise InputError(
                 f"{place}: the target {quoted(name)} has only one class, {listed(counts)}, so "
                 "there is nothing to learn. Add rows of another class, or choose another target."
+                + (" If these differ, set data.exact_labels: true." if len(counts) > 1 else "")
             )
         require_few_classes(name, place, len(groups))
         sizes = [group.total() for group in groups.values()]
@@ -297,7 +298,10 @@ class Classification(Task):
         return outputs
 
     def estimates(self, scores: Array, decision: Decision) -> Array:
-        probabilities = softmax(scores / decision.temperature)
+        logits = scores / decision.temperature
+        if decision.prior is not None:
+            logits += decision.pull
+        probabilities = softmax(logits)
         if smoothing := decision.smoothing:
             probabilities += smoothing * (1 / self.width - probabilities)
         return probabilities
@@ -329,13 +333,16 @@ class Classification(Task):
         )
 
     def calibrate_on_validation(
-        self, decision: Decision, scores: Array, truth: Array, weights: Array
+        self, decision: Decision, scores: Array, truth: Array, weights: Array, shares: Array | None
     ) -> Decision:
-        temperature = fit_temperature(scores, truth, weights / weights.mean())
-        # With n rows, there can be no evidence for an error rate far below 1 / n.
-        return decision.model_copy(
-            update={"temperature": temperature, "smoothing": 0.1 / len(truth)}
-        )
+        prior = np.zeros(self.width) if shares is None else np.log(np.maximum(shares, 1e-9))
+        fitted = {
+            "temperature": fit_temperature(scores - prior, prior, truth, weights / weights.mean()),
+            "prior": None if shares is None else tuple(prior.tolist()),
+            # With n rows, there can be no evidence for an error rate far below 1 / n.
+            "smoothing": 0.1 / len(truth),
+        }
+        return decision.model_copy(update=fitted)
 
     def tune_threshold(self, decision: Decision, results: Results, metric: str) -> Decision:
         truth, estimates = results.truth, results.estimates
@@ -397,7 +404,7 @@ class Classification(Task):
         return [f"{line}."]
 
     def describe_rare_classes(self, results: Results) -> list[str]:
-        if not self.imbalanced:
+        if self.width == 2 and not self.imbalanced:
             return []
         truth, predicted = results.truth, results.predicted
         support = np.bincount(truth, minlength=self.width)[: self.width]
@@ -409,13 +416,15 @@ class Classification(Task):
             return [f"The model never predicts {listed(missed)}. {fix}"] if missed else []
         rare = int(support.argmin())
         flagged = predicted == rare
-        fix = "a lower" if rare == self.positive else "a higher"
-        return [
+        line = (
             f"The model flags {flagged.sum():,} of {counted(len(truth), 'row')} as "
             f"{quoted(self.classes[rare])}, and finds {np.sum(truth[flagged] == rare):,} of the "
-            f"{support[rare]:,} that are. To flag more, set training.threshold to f1, or to {fix} "
-            "probability."
-        ]
+            f"{support[rare]:,} that are."
+        )
+        if flagged.sum() < support[rare]:
+            way = "a lower" if rare == self.positive else "a higher"
+            line += f" To flag more, set training.threshold to {way} probability, or to f1."
+        return [line]
 
     def describe_row(self, results: Results, row: int) -> tuple[str, str]:
         chosen = results.predicted[row]
@@ -437,7 +446,8 @@ class Classification(Task):
         return outputs
 
     def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:
-        probabilities = onnx.Softmax(onnx.Div(scores, np.float64(decision.temperature)))
+        logits = onnx.Div(scores, np.float64(decision.temperature))
+        probabilities = onnx.Softmax(onnx.Add(logits, decision.pull) if decision.prior else logits)
         kept, spread = (
             np.float64(1 - decision.smoothing),
             np.float64(decision.smoothing / self.width),

@@ -154,7 +154,7 @@ class Regression(Task):
 
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results:
         losses = np.mean((estimates - truth) ** 2, axis=1)
-        return Results(truth, estimates, losses, estimates, np.empty(0))
+        return Results(truth, estimates, losses, estimates, np.full(len(truth), np.nan))
 
     # Descriptions
 

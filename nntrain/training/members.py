@@ -14,8 +14,8 @@ from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.data import data_key, read_data
 from nntrain.runs.folder import EpochRecord
 from nntrain.tasks.metrics import Metrics
-from nntrain.training.calibration import finish_model
 from nntrain.training.experiment import Experiment
+from nntrain.training.finishing import finish_model
 from nntrain.training.jobs import program_identity
 from nntrain.training.observers import Supervisor
 from nntrain.training.preparation import prepare
@@ -29,15 +29,12 @@ def train_member(
     snapshots: Mapping[int, Snapshot],
     supervisor: Supervisor,
 ) -> tuple[Snapshot, str | None]:
-    """Returns where the member got to, and what went wrong if it diverged.
-
-    A member that repeats another's training on all rows stops at the other's best epoch.
-    """
+    """Returns where the member got to, and what went wrong if it diverged."""
     if (start := snapshots.get(fold)) is not None and start.position.finished:
         return start, None
-    repeats = fold - experiment.size
-    last_epoch = snapshots[repeats].position.best_epoch if repeats >= 0 else None
-    trainer = Trainer(experiment, fold, threads, start, last_epoch)
+    repeats = experiment.folds[fold].repeats
+    original = None if repeats is None else snapshots[repeats].position
+    trainer = Trainer(experiment, fold, threads, start, original)
     try:
         return trainer.run(supervisor), None
     except DivergedError as failure:

@@ -73,18 +73,22 @@ def _build(
     numbers = config.data.numbers or _default_scaling(config, data.train.x)
     options = config.data.model_copy(update={**schema.settings(), "numbers": numbers})
     folds = folds_of(config, data)
+    follows_trends = task.extrapolates and config.training.calibrate and not options.legacy
+    follows_trends &= numbers in ("bins", "standard")
 
     def fit(index: int, fold: Fold) -> tuple[Encoder, Trends | None]:
         if source is None:
             encoder = schema.fit_encoder(data.train, fold.train, options)
         else:
-            encoder = source.member_for(index).encoder
-        if task.extrapolates and config.training.calibrate and not options.legacy:
-            return with_trends(encoder, data.train, fold.train, options)
+            encoder = source.member_for(index).encoder.unclipped()
+        if follows_trends:
+            return with_trends(encoder, data.train, fold.train)
         return encoder, None
 
     if options.refits:
-        folds += [Fold(np.arange(len(data.train)), np.arange(0))] * len(folds)
+        folds += [
+            Fold(np.arange(len(data.train)), np.arange(0), first) for first in range(len(folds))
+        ]
     encoders, trends = zip(*(fit(index, fold) for index, fold in enumerate(folds)), strict=True)
     head = task.fit_head(config.model, config.loss, encoders[0].shape)
     head.require_tokens(data.train.x)

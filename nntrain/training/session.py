@@ -18,8 +18,8 @@ from nntrain.model import Model, save
 from nntrain.runs.checkpoint import Checkpoint, Snapshot
 from nntrain.runs.folder import EpochRecord, Run
 from nntrain.tasks.metrics import Metrics
-from nntrain.training.calibration import finish_model
 from nntrain.training.experiment import Experiment
+from nntrain.training.finishing import finish_model
 from nntrain.training.jobs import Workers, local_threads
 from nntrain.training.members import Job, JobResult, run_job, train_member
 from nntrain.training.observers import Observer, Supervisor
@@ -175,7 +175,8 @@ class Session(Supervisor):
         running: dict[Future[JobResult], int] = {}
 
         def send(fold: int) -> None:
-            starts = {own: members[own] for own in (fold, fold - experiment.size) if own in members}
+            needed = fold, experiment.folds[fold].repeats
+            starts = {own: snapshot for own, snapshot in members.items() if own in needed}
             job = Job(
                 document,
                 remote.plugins,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -86,9 +85,9 @@ def resume_run(
     with locked(run.folder), _connected(scheduler, plugins) as remote:
         checkpoint = Checkpoint.load(run.checkpoint)
         origin = checkpoint.origin
-        document = replace(Document.read(run.config), settings=origin.settings)
+        document = origin.applied_to(Document.read(run.config))
         plugins = select_plugins(plugins, origin.plugins, str(run))
-        began_with = Document(parse_yaml(origin.config, str(run)).values, settings=origin.settings)
+        began_with = origin.applied_to(Document(parse_yaml(origin.config, str(run)).values))
         if _settings(document, plugins) != _settings(began_with, plugins):
             raise InputError(
                 f"{run}/config.yaml: has changed since the run began. Undo the change, or train "

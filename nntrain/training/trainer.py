@@ -39,12 +39,13 @@ class Trainer:
         fold: int,
         threads: int,
         start: Snapshot | None = None,
-        last_epoch: int | None = None,
+        original: Position | None = None,
     ) -> None:
-        """`last_epoch` ends training early, and leaves the schedule as it is."""
+        """A member that repeats an `original` follows its schedule, and ends at its best epoch."""
         self.experiment, self.fold = experiment, fold
         self.options = experiment.config.training
-        self.last_epoch = last_epoch or self.options.epochs
+        self.original = original
+        self.last_epoch = (original.best_epoch if original else None) or self.options.epochs
         self.rows = experiment.folds[fold]
         self.bounds = batch_bounds(len(self.rows.train), self.options.batch_size)
         self.learner = Learner(experiment, fold, threads, len(self.bounds))
@@ -86,7 +87,7 @@ class Trainer:
             history=tuple(self.history),
             best_epoch=self.best_epoch,
             finished=self.finished,
-            refit=self.fold >= self.experiment.size,
+            refit=self.original is not None,
             step=self.step,
             loss_sum=self.loss_sum if math.isfinite(self.loss_sum) else 0,
             seconds=self.seconds,
@@ -104,7 +105,8 @@ class Trainer:
         config, data, epoch = self.experiment.config, self.experiment.data.train, len(self.history)
         rng = np.random.default_rng([self.options.seed, 2, self.fold, epoch])
         order = shuffled(self.rows.train, rng, data.x, config.data.memory_mb)
-        losses = [line.get("validation_loss", line["train_loss"]) for line in self.history]
+        history = self.original.history[:epoch] if self.original else self.history
+        losses = [line.get("validation_loss", line["train_loss"]) for line in history]
         total = len(self.bounds)
         factors = config.schedule.factors(losses, total, self.options.epochs)
         settings = self.update.settings(epoch * total + 1, factors)

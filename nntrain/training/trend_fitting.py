@@ -8,13 +8,14 @@ from nntrain.core.types import Array
 from nntrain.data.dataset import Dataset, subsample
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.encoding.columns import ColumnEncoder
-from nntrain.data.encoding.ramps import BINNED_LIMIT, FAR
-from nntrain.data.options import DataOptions
 from nntrain.engine.threads import single_threaded_blas
 from nntrain.model.trends import Trends
-from nntrain.tasks.scaling import center_and_scale
+from nntrain.tasks.scaling import center_and_scale, standardized
 
-_ROWS = 10_000
+_ROWS, _RANKED_ROWS = 10_000, 2_000
+_ALIKE = 0.95  # A rank correlation.
+_OUTLYING = 5  # Times the size that 98% of the residuals stay within.
+_FEWEST_IN_SUBSET = 15
 _MOST_TERMS = 300
 _MOST_LEVELS = 60
 _BINS = 16
@@ -31,43 +32,48 @@ class _Line(NamedTuple):
     """The variance of a row, as it appears from the bins' distances to the line."""
 
 
-def with_trends(
-    encoder: Encoder, data: Dataset, rows: Array, options: DataOptions
-) -> tuple[Encoder, Trends | None]:
+def with_trends(encoder: Encoder, data: Dataset, rows: Array) -> tuple[Encoder, Trends | None]:
     """An encoder that keeps numbers within their range in `rows`, and the trends past it."""
-    if not isinstance(encoder, ColumnEncoder) or options.numbers in ("raw", "shared"):
+    if not isinstance(encoder, ColumnEncoder):
         return encoder, None
-    edges, limit = data.edges(rows), BINNED_LIMIT if options.numbers == "bins" else FAR
-    return encoder.clipped_to(edges, limit), _fit_trends(encoder, data, rows, edges)
+    edges = data.edges(rows)
+    with single_threaded_blas():
+        return encoder.clipped_to(edges), _fit_trends(encoder, data, rows, edges)
 
 
 def _fit_trends(encoder: ColumnEncoder, data: Dataset, rows: Array, edges: Array) -> Trends | None:
     """`edges` holds each column's lowest and highest value in `rows`."""
     lowest = data.y[rows].min(axis=0)
-    rows = subsample(rows, _ROWS)
+    rows = np.random.default_rng(0).permutation(subsample(rows, _ROWS))
     x, y = data.x[rows], data.y[rows]
     numbers = [column for column in encoder.number_columns() if np.ptp(edges[:, column]) > 0]
     most_terms = min(_MOST_TERMS, len(rows) // 3)
     if not 0 < len(numbers) <= most_terms:
         return None
+    numbers = _unlike_each_other(numbers, x, y)
 
     # A linear model takes out what the other columns explain.
     terms = np.array([*x.T[numbers], *_other_terms(encoder, x, most_terms - len(numbers))]).T
     center, scale = center_and_scale(terms)
-    terms, y = np.nan_to_num((terms - center) * scale), y - y.mean(axis=0)
-    with single_threaded_blas():
-        weights = np.linalg.solve(terms.T @ terms + 0.1 * np.eye(len(scale)), terms.T @ y)
-        residuals = y - terms @ weights
+    terms = np.nan_to_num((terms - center) * scale)
+    weights, residuals = _regress(terms, y)
+    distance = np.abs(residuals - np.median(residuals, axis=0))
+    usual = np.all(distance <= _OUTLYING * np.quantile(distance, 0.98, axis=0), axis=1)
+    if not usual.all():
+        x, terms = x[usual], terms[usual]
+        weights, residuals = _regress(terms, y[usual])
 
     slopes = np.zeros((2, x.shape[1], y.shape[1]))
     for term, column in enumerate(numbers):
         low, high = edges[:, column]
         present = ~np.isnan(x[:, column])
-        position = (x[present, column] - low) / (high - low)
+        rising = (x[present, column] - low) / (high - low)
         own = (residuals + terms[:, [term]] * weights[term])[present]
         for output, values in enumerate(own.T):
-            slopes[0, column, output] = -_edge_slope(1 - position, values) / (high - low)
-            slopes[1, column, output] = _edge_slope(position, values) / (high - low)
+            for side, position in enumerate((1 - rising, rising)):
+                slope = _edge_slope(position, values)
+                if slope and _holds_for_all(slope, position, values, terms[present] > 0):
+                    slopes[side, column, output] = (2 * side - 1) * slope / (high - low)
     if not slopes.any():
         return None
     return Trends(
@@ -76,6 +82,43 @@ def _fit_trends(encoder: ColumnEncoder, data: Dataset, rows: Array, edges: Array
         _REACH * np.nan_to_num(edges[1] - edges[0]),
         np.where(lowest >= 0, 0, -np.inf),
     )
+
+
+def _unlike_each_other(numbers: list[int], x: Array, y: Array) -> list[int]:
+    """Of columns that move together, as x and its square do, keep the one most like the target.
+
+    Their separate slopes would be large, and would cancel only within the training range.
+    """
+    values = np.nan_to_num(standardized(x[:_RANKED_ROWS, numbers]))
+    ranks = standardized(np.array([np.searchsorted(np.sort(own), own) for own in values.T]).T)
+    alike = np.abs(ranks.T @ ranks) > _ALIKE * len(ranks)
+    kept: list[int] = []
+    for index in np.argsort(-np.abs(values.T @ standardized(y[:_RANKED_ROWS])).sum(axis=1)):
+        if not alike[index, kept].any():
+            kept.append(index)
+    return [numbers[index] for index in sorted(kept)]
+
+
+def _regress(terms: Array, y: Array) -> tuple[Array, Array]:
+    """The weights and the residuals of a ridge regression."""
+    terms, y = terms - terms.mean(axis=0), y - y.mean(axis=0)
+    weights = np.linalg.solve(terms.T @ terms + 0.1 * np.eye(terms.shape[1]), terms.T @ y)
+    return weights, y - terms @ weights
+
+
+def _holds_for_all(slope: float, position: Array, values: Array, marks: Array) -> bool:
+    """Whether neither the rows with one of the `marks` nor those without clearly lack the slope."""
+    outer = position >= 0.5
+    p, v = position[outer] - 0.75, values[outer] - values[outer].mean()
+    moments = np.array([np.ones(len(p)), p, v, p * p, p * v, v * v])
+    inside = moments @ marks[outer]
+    sums = np.hstack([inside, moments.sum(axis=1, keepdims=True) - inside])
+    n, sp, sv, spp, spv, svv = sums[:, sums[0] >= _FEWEST_IN_SUBSET]
+    pp, pv, vv = spp - sp * sp / n, spv - sp * sv / n, svv - sv * sv / n
+    wide = pp > 0.01 * n  # The subset spans most of the outer half.
+    own = pv[wide] / pp[wide]
+    error = np.sqrt(np.maximum(vv[wide] - own * pv[wide], 0) / (n[wide] - 2) / pp[wide])
+    return not np.any(own * np.sign(slope) + _SIGNIFICANCE * error < 0.25 * abs(slope))
 
 
 def _other_terms(encoder: ColumnEncoder, x: Array, limit: int) -> list[Array]:

@@ -13,6 +13,7 @@ from nntrain.tasks.metrics import HIGHER_IS_BETTER
 from nntrain.training.learner import Learner
 
 _PARTS = 5
+_BEST_RANKS = "best_ranks"
 _MOST_KEPT_SCORES = 1 << 17
 """With more, one row's say in the choice of the epoch is too small to matter."""
 
@@ -43,7 +44,7 @@ class Validator:
         if wanted and 0 < len(rows) * width <= _MOST_KEPT_SCORES:
             self.parts = stratified_parts(self.data, rows, experiment.task, _PARTS)
             self.arrays[HELD_OUT_SCORES] = np.zeros((len(rows), width))
-            self.arrays["loss_of_others"] = np.full(_PARTS, np.inf)
+            self.arrays[_BEST_RANKS] = np.full((_PARTS, 2), np.inf)
 
     def scores(self) -> EpochRecord:
         """The history's entries for the member's current weights; none without validation rows."""
@@ -64,7 +65,7 @@ class Validator:
             parts.append(task.results(data.y[rows], estimates, model.decision))
         results = Results.joined(parts)
         if self.arrays:  # There are so few rows that they were one block.
-            self._keep_scores(outputs, weights * results.losses)
+            self._keep_scores(outputs, (shifted, targets, weights), results)
         metrics = task.metrics(results) | {"loss": loss}
         return {f"validation_{name}": value for name, value in metrics.items() if name != "rows"}
 
@@ -72,14 +73,24 @@ class Validator:
         """Without validation rows, the latest epoch is always the best."""
         return not len(self.rows) or self._rank(record) < self._rank(best)
 
-    def _keep_scores(self, outputs: Array, losses: Array) -> None:
-        scores, lowest = self.arrays.values()
-        totals = np.bincount(self.parts, losses, len(lowest))
-        others = totals.sum() - totals
-        better = others <= lowest  # Where there are no others, the latest epoch wins.
-        lowest[better] = others[better]
-        rows = better[self.parts]
-        scores[rows] = self.model.scores(self.member, outputs[rows])
+    def _keep_scores(
+        self, outputs: Array, loss_inputs: tuple[Array, ...], results: Results
+    ) -> None:
+        parts = [np.flatnonzero(self.parts == part) for part in range(_PARTS)]
+        sums = [
+            len(rows) and len(rows) * self.objective.of(*(own[rows] for own in loss_inputs))
+            for rows in parts
+        ]
+        for part, rows in enumerate(parts):
+            others: EpochRecord = {"validation_loss": sum(sums[:part] + sums[part + 1 :])}
+            if self.monitor != "loss":
+                rest = self.parts != part
+                metrics = self.model.task.metrics(results.of(rest)) if rest.any() else {}
+                others[f"validation_{self.monitor}"] = metrics.get(self.monitor)
+            # Where there are no other rows, every epoch ties, and the latest wins.
+            if (rank := self._rank(others)) <= tuple(self.arrays[_BEST_RANKS][part]):
+                self.arrays[_BEST_RANKS][part] = rank
+                self.arrays[HELD_OUT_SCORES][rows] = self.model.scores(self.member, outputs[rows])
 
     def _rank(self, record: EpochRecord) -> tuple[float, float]:
         """Lower is better. The loss breaks ties in the monitored metric."""

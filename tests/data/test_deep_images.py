@@ -73,3 +73,10 @@ def test_files_arrays_and_the_export_agree():
     np.testing.assert_allclose(model.predict_proba(pixels), expected)
     exported = run_exported(model, {"x": pixels[..., None].astype("float32")})
     np.testing.assert_allclose(exported, expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("code", [-9999, 65_535])
+def test_a_patch_without_data_does_not_flatten_the_rest(code):
+    pixels = (PIXELS / 255).astype("float32")
+    pixels[::2, :3] = code
+    assert read(save_all(pixels), None)[1].x[:, 3:].std() > 50

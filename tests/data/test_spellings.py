@@ -271,3 +271,50 @@ def test_every_problem_column_is_reported_at_once():
         read("t.csv")
     with pytest.raises(InputError, match=r'(?s):9: column "a".*:32: column "b"'):
         schema.read(Source.of("t.csv"))
+
+
+def test_a_later_first_row_of_new_categories_is_data():
+    rows = [(["red", "blue"][n % 2], ["S", "M"][n % 3 > 0], n % 2) for n in range(40)]
+    schema, _ = read(write_rows("t.csv", "colour,size,y\nWhich colour?,What size?,Sold?", rows))
+    assert len(schema.read(Source.of("t.csv"))) == 40
+    write_rows("later.csv", "colour,size,y\nlight green,extra large,", rows)
+    assert sum(map(len, schema.chunks(Source.of("later.csv"), labelled=False))) == 41
+
+
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [
+        ([f"{269 + n}.5 K" for n in range(30)], [269.5]),
+        ([f"{1 + n % 3}y {n % 11}m" for n in range(1, 30)], [(2 + 1 / 12) * 365.25 * 86_400]),
+        ([f"{90 + n} min" for n in range(30)] + ["1 Season", "2 Seasons"], [90, 0]),
+        ([f"{n + 1}.2 Turbo" if n % 2 else f"{n + 1}.2" for n in range(30)], [1.2, 0]),
+        (["05", *range(100, 130), *range(10, 30)] * 2, [5]),
+        ([f"201410{n + 1:02}T010000" for n in range(30)], [seconds(dt.date(2014, 10, 1)) + 3600]),
+    ],
+)
+def test_cells_that_resemble_other_spellings(cells, first):
+    assert column(cells)[1][0].tolist() == pytest.approx(first)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ([f"{n + 1}.362 €" for n in range(20)] + ["447 €"], "decimals or thousands"),
+        ([f"{n % 3 + 1}h {n}m" for n in range(30)] + ["45"], '"45" has none'),
+        ([*range(60), "1O"], '"1O"'),
+    ],
+)
+def test_ambiguous_cells_are_refused(cells, cause):
+    with pytest.raises(InputError, match=cause):
+        column(cells)
+
+
+def test_codes_with_letters_are_no_quantities():
+    assert column([f"{n % 20}0{'di'[n % 2]}" for n in range(80)])[0].used[0].kind == "category"
+
+
+def test_a_later_number_is_a_date_only_near_the_training_dates():
+    schema, _ = column([20150101 + n // 2 for n in range(30)], "date")
+    for cell in (7, 20151301, 99999999):
+        with pytest.raises(InputError, match=str(cell)):
+            later(schema, [cell], "date")

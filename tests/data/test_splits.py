@@ -14,7 +14,9 @@ SORTED = np.repeat([0, 1, 2, 3], [150, 47, 2, 1])
 
 def split(method, folds=1, seed=0, key=None):
     return split_rows(
-        Dataset(np.zeros((200, 1)), SORTED, split_key=key, groups=key),
+        Dataset(
+            np.zeros((200, 1)), SORTED, split_key=key, groups=None if method == "time" else key
+        ),
         TASK,
         method,
         0.2,

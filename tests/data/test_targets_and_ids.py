@@ -76,3 +76,14 @@ def test_a_model_that_learned_nothing_says_so(caplog):
     nntrain.train(frame(np.arange(200) % 2, title=texts, review=texts), target="y", save=False)
     assert 'can learn only from "x"' in caplog.text
     assert 'no better than always answering "0". It could not use "title", "review"' in caplog.text
+
+
+def test_gap_codes_are_found_beside_each_other_and_in_a_test_file(cli):
+    y = np.random.default_rng(0).normal(20, 5, 200)
+    frame(y).to_csv("t.csv", index=False)
+    fit("t.csv", {"target": "y"}, out="run")
+    y[:10], y[10:14] = -999, -888
+    frame(y).to_csv("test.csv", index=False)
+    with pytest.raises(InputError, match="holds -999"):
+        read("test.csv", missing=["unknown"])
+    assert "holds -999" in cli("eval", "run", "test.csv", status=2).err

@@ -1,5 +1,7 @@
 """A validation score must hold for new rows."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,3 +148,42 @@ def test_a_rare_class_leads_with_a_score_that_a_constant_cannot_win(cli):
     assert "flags 0 of 1,000 rows" in out
     assert "training.threshold" in out
     assert "roc_auc" in cli("runs").out
+
+
+def test_weak_scores_are_drawn_towards_the_class_shares():
+    for seed in range(3):
+        table = noise(120, seed).assign(y=np.arange(120) % 11 == 0)
+        model = nntrain.train(table, target="y", save=False)
+        assert model.predict_proba(noise(300, 9))[:, 1].mean() < 0.2
+
+
+def test_of_several_ignored_ids_the_telling_one_groups_the_folds():
+    table = visits().assign(nurse_id=np.random.default_rng(0).integers(8, size=600))
+    table["patient"] = np.random.default_rng(0).permutation(50)[table.index]
+    table = table.rename(columns={"patient": "mrn"})
+    groups = experiment_of(table, {"target": "y", "ignore": ["mrn", "nurse_id"]}).data.train.groups
+    assert len(set(groups)) == 50
+
+
+def test_oversampled_rows_are_left_out_of_a_validation_file():
+    rows = noise(230)
+    train, held = pd.concat([rows[:200], *[rows[:5]] * 20]), pd.concat([rows[200:], rows[:5]])
+    assert len(experiment_of(train, {"target": "y", "validation": held}).data.validation) == 30
+
+
+def test_a_split_by_time_scores_no_copy_of_an_earlier_row():
+    table = pd.concat([noise(200), noise(200)[:20]])
+    assert experiment_of(table, {"target": "y", "split": "time"}).folds[0].validation.max() < 200
+    with pytest.raises(nntrain.InputError, match="only copies of earlier rows"):
+        experiment_of(pd.concat([noise(200)] * 2), {"target": "y", "split": "time"})
+
+
+def test_held_out_scores_follow_the_monitor_and_the_saved_weights(cli):
+    table = noise(150).assign(y=lambda own: (own.a + own.y > 0.5) * 1)
+    assert validation(table) != validation(table, training__monitor="accuracy")
+    table.to_csv("t.csv", index=False)
+    for name, epochs in (("good", 20), ("poor", 1)):
+        fit("t.csv", {"target": "y"}, {"folds": 2, "epochs": epochs}, out=name)
+    shutil.copy("poor/model.safetensors", "good")
+    good, poor = (cli("eval", name, "--json").json["log_loss"] for name in ("good", "poor"))
+    assert good == pytest.approx(poor)

@@ -152,4 +152,4 @@ def test_a_calibrated_model_rules_nothing_out():
 def test_temperature_undoes_overconfidence():
     x, y = rare_positives()
     scores = 3 * np.c_[0 * y, 1.5 * x[:, 0] - 3.5]
-    assert fit_temperature(scores, y, np.ones(len(y))) == pytest.approx(3, rel=0.1)
+    assert fit_temperature(scores, 0, y, np.ones(len(y))) == pytest.approx(3, rel=0.1)

@@ -66,3 +66,23 @@ def test_rows_outside_the_range_are_counted_by_column(caplog):
     model.predict(pd.DataFrame({"x": [-999, 0.5, 2], "other": [0, 50, 0]}))
     assert 'column "x" has 2 rows far outside the training range' in caplog.text
     assert 'column "other" has 1 row far outside' in caplog.text
+
+
+def test_columns_that_move_together_and_groups_that_disagree_give_no_false_trend():
+    rng = np.random.default_rng(0)
+    x, falls = rng.uniform(0, 1, 800), np.arange(800) % 4 == 0
+    noise = rng.normal(0, 0.02, 800)
+    for other, y, far in [(x**2, np.minimum(x, 0.5), 4), (falls * 1.0, np.where(falls, -x, x), 1)]:
+        table = pd.DataFrame({"x": x, "other": other, "y": y + noise})
+        edge, beyond = nntrain.train(table, target="y", save=False).predict([[1, 1], [2, far]])
+        assert beyond == pytest.approx(edge, abs=0.1)
+
+
+def test_a_model_that_is_trained_further_learns_the_new_range(caplog):
+    trained(lambda x: 3 * x, save=True, out="old")
+    x = np.random.default_rng(0).uniform(1, 4, 600)
+    table = pd.DataFrame({"x": x, "other": 0 * x, "y": 3 * x})
+    model = nntrain.train(table, settings={"training.init_from": "old"}, save=False)
+    caplog.clear()
+    np.testing.assert_allclose(at(model, 2, 3.9), [6, 11.7], rtol=0.05)
+    assert "outside" not in caplog.text

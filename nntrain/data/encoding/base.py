@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -42,6 +42,10 @@ class Encoder(ABC):
     @abstractmethod
     def draw(self, count: int, sample: Shape, rng: "np.random.Generator") -> Array:
         """Random rows like those that the encoder was fitted on, for checking an export."""
+
+    def unclipped(self) -> Self:
+        """This encoder without what `ColumnEncoder.clipped_to` has added."""
+        return self
 
     def tensors(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -1,15 +1,15 @@
 """Encoding columns: numbers and dates as ramps, categories as one-hot and target means."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from nntrain.core.types import Array, Shape
 from nntrain.data.dataset import Dataset, subsample
 from nntrain.data.encoding.base import Encoder, draw_around
-from nntrain.data.encoding.ramps import fit_ramps
+from nntrain.data.encoding.ramps import FAR, fit_ramps
 from nntrain.data.encoding.target_means import INNER_FOLDS, target_means
 from nntrain.data.options import DataOptions
 from nntrain.engine.inputs import fill_lookups, fill_ramps
@@ -76,6 +76,8 @@ class ColumnEncoder(Encoder):
     """(inner folds + 1, values, statistics). A row that the encoder was fitted on reads means
     from which its own inner fold is left out, so no input is made from the row's own target."""
     width: Array
+    fitted_limits: Array = field(default_factory=lambda: np.empty(0, np.float32))
+    """The ramps' low and high from before `clipped_to`, if that has changed them."""
 
     @staticmethod
     def fit(
@@ -123,18 +125,24 @@ class ColumnEncoder(Encoder):
     def number_columns(self) -> list[int]:
         return list(self.signals[self.scaling[:, 0] == 0, 0].tolist())
 
-    def clipped_to(self, edges: Array, limit: float) -> "ColumnEncoder":
-        """An encoder that reads a number past a column's two `edges` as the nearer edge.
-
-        A scaled number is also kept within plus or minus `limit`.
-        """
+    def clipped_to(self, edges: Array) -> Self:
+        """An encoder that reads a number past a column's two `edges` as the nearer edge."""
         plain = self.scaling[:, 0] == 0
         _, center, scale = self.scaling[plain].T
         lines = np.append(0, self.signals[:-1, 1])[: len(plain)][plain]  # Each signal's first ramp.
         z = np.nan_to_num((edges[:, self.signals[plain, 0]] - center) * scale)
         ramps = self.ramps.copy()
-        ramps[2:4, lines] = np.clip(z, -limit, limit)
-        return replace(self, ramps=ramps)
+        ramps[2:4, lines] = np.clip(z, *ramps[2:4, lines])
+        return replace(self, ramps=ramps, fitted_limits=self.ramps[2:4])
+
+    def unclipped(self) -> Self:
+        if not self.fitted_limits.size:
+            return self
+        ramps = self.ramps.copy()
+        # A limit that no training value reached may as well be lifted, so new values are seen.
+        reached = ramps[2:4] == self.fitted_limits
+        ramps[2:4] = np.where(reached, self.fitted_limits, [[-FAR], [FAR]])
+        return replace(self, ramps=ramps, fitted_limits=self.fitted_limits[:0])
 
     def fill(self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None) -> None:
         x = x[rows]
@@ -179,6 +187,7 @@ class ColumnEncoder(Encoder):
             and max(sources.max(initial=0), columns.max(initial=0)) < sample[0]
             and np.all(np.diff(ends) >= 0)
             and max(self.ramps.shape[1], self.slots.max(initial=0) + 1) <= width
+            and self.fitted_limits.size in (0, self.ramps[2:4].size)
             and self.levels.shape == self.slots.shape
             and np.all(firsts + values <= len(self.slots))
             and np.all(((first_means + values <= mean_rows) & (at + statistics <= width))[at >= 0])

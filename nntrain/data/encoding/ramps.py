@@ -11,7 +11,7 @@ from nntrain.data.options import DataOptions
 from nntrain.tasks.scaling import center_and_scale
 
 FAR = 1e6
-BINNED_LIMIT = 3
+_BINNED_LIMIT = 3
 """Beside its bins, a scaled number is cut off at this many interquartile ranges."""
 _BINS_HEIGHT = 1.5
 _GAP_FLAG = (0, 0, 0, 0, 1)
@@ -59,7 +59,7 @@ def _signal_ramps(
     edges, counts = np.unique(z, return_counts=True)
     if len(edges) > bins + 1:
         edges = _even_edges(edges, counts, bins)
-    ramps: list[tuple[float, ...]] = [(0, 1, -BINNED_LIMIT, BINNED_LIMIT, 0)]
+    ramps: list[tuple[float, ...]] = [(0, 1, -_BINNED_LIMIT, _BINNED_LIMIT, 0)]
     if len(edges) > 2:
         # Many bins together weigh as much as few, so that they do not drown the other inputs.
         height = _BINS_HEIGHT / math.sqrt(len(edges) - 1)

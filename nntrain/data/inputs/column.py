@@ -33,6 +33,8 @@ class Evidence(NamedTuple):
     """A cell that can be read in more than one way."""
     numbering: Any = None
     """How dates are numbered, if they are."""
+    doubtful: bool = False
+    """Whether the cells speak against the reading that is usually assumed."""
 
 
 class Column(Options):
@@ -55,6 +57,11 @@ class Column(Options):
     def source(self) -> str:
         """The name of the table's column that it is read from."""
         return self.name
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether it is a further input from another column's cells."""
+        return self.source != self.name
 
     def fitted(self, cells: "Cells", reading: Reading) -> Self:
         """This column with what a sample of its training cells says of how to read them."""

@@ -10,7 +10,7 @@ import numpy as np
 from nntrain.core.notices import notices
 from nntrain.core.types import Array
 from nntrain.core.wording import quoted
-from nntrain.data.formats.tables.dates import order_evidence, read_date, short_year
+from nntrain.data.formats.tables.dates import order_evidence, read_date, short_year, with_separators
 from nntrain.data.formats.tables.numbered_dates import Numbering, as_seconds, numbering_of
 from nntrain.data.inputs.column import AmbiguousError, ContinuousColumn, Evidence, choose_format
 from nntrain.data.inputs.names import names_a_birth
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from nntrain.data.formats.tables.table import Cells, Table
 
 _DAY = 86_400.0
-_YEARS_AHEAD = 20
+_LAST_BIRTH_YEAR, _LAST_YEAR = 2029, 2049
+_LIKELY_DISTANCE = 30 * 365 * _DAY
 _CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)
 
 
@@ -39,11 +40,11 @@ class DateColumn(ContinuousColumn):
 
         texts = sampled_texts(cells, reading) if plain_dates(cells) is None else ()
         years = sorted({year for text in texts if (year := short_year(text)) is not None})
-        latest = datetime.now(UTC).year + (0 if names_a_birth(self.name) else _YEARS_AHEAD)
+        latest = _LAST_BIRTH_YEAR if names_a_birth(self.name) else _LAST_YEAR
         return self.model_copy(update={"last_year": _last_year(years, latest)})
 
     def parse(self, text: str) -> float | None:
-        value = read_date(text, bool(self.day_first), self.last_year)
+        value = read_date(with_separators(text), bool(self.day_first), self.last_year)
         if value is None and self.numbering and (number := _number(text)) is not None:
             value = float(as_seconds(np.array([number]), self.numbering)[0])
             return None if np.isnan(value) else value
@@ -62,13 +63,23 @@ class DateColumn(ContinuousColumn):
         from nntrain.data.formats.tables.table import distinct
 
         if (numbers := plain_numbers(cells, None)) is not None:
-            return Evidence(numbering=numbering_of(numbers))
+            return Evidence(numbering=self._numbering_of(numbers))
         if plain_dates(cells) is not None:
             return Evidence()
         numbers = np.array([_number(text) for text in distinct(cells)[0]], float)
         # Among written dates, only a likely date may be a number: 0 or -1 is more likely a code.
         likely = numbers[numbers >= 1800]
-        return super().format_evidence(cells)._replace(numbering=numbering_of(likely))
+        return super().format_evidence(cells)._replace(numbering=self._numbering_of(likely))
+
+    def _numbering_of(self, numbers: Array) -> Numbering | None:
+        """In a later file, numbers are dates only if that puts them near those of training."""
+        if (extent := self.training_range) is None:
+            return numbering_of(numbers)
+        for numbering in filter(None, (self.numbering, numbering_of(numbers))):
+            seconds = as_seconds(numbers, numbering)
+            if np.any(np.abs(seconds - np.clip(seconds, *extent)) < _LIKELY_DISTANCE):
+                return numbering
+        return None
 
     def weigh(self, texts: Iterable[str]) -> Evidence:
         return Evidence(*order_evidence(texts))
@@ -88,7 +99,7 @@ class DateColumn(ContinuousColumn):
                 f"file's dates show, but training had the {then} first. If that is wrong, correct "
                 "them, or set data.day_first."
             )
-        numbering = evidence.numbering or self.numbering
+        numbering = None if table.reading.legacy else evidence.numbering or self.numbering
         return self.model_copy(update={"day_first": day_first, "numbering": numbering})
 
     def periods(self, values: Array) -> list[float]:

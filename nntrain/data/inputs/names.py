@@ -10,9 +10,23 @@ _SUBJECTS = {
 }
 _DATES = {"date", "datetime", "timestamp", "dob", "birthdate", "birthday", "datum", "fecha"}
 _TIMES = {"time", "ts", "t", "dt", "year", "yr", "month", "week", "day", "epoch", "period"}
-_EVENTS = {"created", "updated", "modified", "born"}
+_EVENTS = {"day", "created", "updated", "modified", "born"}
 _BIRTHS = {"birth", "born", "dob", "birthdate", "birthday", "geburtsdatum"}
-_CLASSES = {"class", "label", "category", "type", "kind", "code", "cluster", "group", "digit"}
+_CLASSES = {
+    "class",
+    "label",
+    "category",
+    "type",
+    "kind",
+    "code",
+    "cluster",
+    "group",
+    "digit",
+    "species",
+    "fault",
+    "status",
+    "state",
+}
 _COUNTS = {"count", "counts", "cnt", "num", "n", "quantity", "qty", "total", "times"}
 _DURATIONS = {"duration", "elapsed", "length", "runtime", "pace", "lap"}
 
@@ -30,22 +44,26 @@ def names_a_subject(name: str) -> bool:
     return len(words) > 1 and words[-2] in _SUBJECTS and words[-1] in (*_IDS, "name", "code")
 
 
+def fewest_subjects(name: str, classes: int) -> int:
+    """With fewer different values, a column of this name is not taken for the id of subjects."""
+    return max(5 if names_a_subject(name) else 30, 2 * classes)
+
+
 def names_a_date(name: str) -> bool:
     """Such as "order_date", "DateKey", "day" or "created_at"."""
     words = _words(name)
     dated = any(word in _DATES or word.endswith(("date", "datum")) for word in words)
-    if dated and not {"update", "candidate", "to", "since"} & set(words):
+    if dated and not {"update", "candidate", "mandate", "to", "since", "at"} & set(words):
         return True
-    return (
-        words == ("day",) or words[-1] in _EVENTS or words[1:][-1:] in (("at",), ("on",), ("dt",))
-    )
+    is_event = words[-1] in ("at", "on") and len(words) > 1 and words[-2].endswith(("ed", "born"))
+    return is_event or words[1:][-1:] == ("dt",) or (len(words) == 1 and words[0] in _EVENTS)
 
 
 def names_a_time(name: str) -> bool:
     """A date, or another measure of when something happened, such as "year"."""
     words = _words(name)
     timed = words[-1] in _TIMES or (len(words) == 2 and words[0] in _TIMES and names_an_id(name))
-    return names_a_date(name) or (timed and "per" not in words)
+    return names_a_date(name) or (timed and not {"per", "last", "next"} & set(words))
 
 
 def names_a_birth(name: str) -> bool:

@@ -10,10 +10,9 @@ from nntrain.core.types import Array
 from nntrain.core.wording import listed, quoted
 from nntrain.data.encoding.columns import Lookup, codes_in
 from nntrain.data.encoding.target_means import exact_values_matter
+from nntrain.data.formats.tables.notation import notation_of
 from nntrain.data.formats.tables.numbers import decimal_evidence, is_number, read_number
 from nntrain.data.formats.tables.quantities import (
-    MULTIPLIERS,
-    SECONDS_IN,
     Quantity,
     currency_in,
     is_clear_multiplier,
@@ -49,6 +48,10 @@ class NumberColumn(ContinuousColumn):
     """The units that training saw. If there are several, a `UnitColumn` gives each row's."""
     abbreviated: bool = False
     """Whether suffixes such as "m" and "b" multiply here, although they could be units."""
+    months: bool = False
+    """Whether "m" in a duration stands for months, and not for minutes."""
+    needs_unit: bool = False
+    """Whether a bare number would be ambiguous, as 45 is beside "2h 50m"."""
     flag: bool = False
     """Whether training saw only 0 and 1, for which later files may write no and yes."""
 
@@ -62,7 +65,9 @@ class NumberColumn(ContinuousColumn):
         if (values := plain_numbers(cells, None)) is not None:
             is_flag = bool(np.all((values == 0) | (values == 1) | np.isnan(values)))
             return self.model_copy(update={"flag": True}) if is_flag else self
-        return self.model_copy(update=_spelling(list(sampled_texts(cells, reading, 20_000))))
+        return self.model_copy(
+            update=notation_of(list(sampled_texts(cells, reading, 20_000)))._asdict()
+        )
 
     def split(self, text: str) -> Quantity | None:
         return split_quantity(text, self._multiplies)
@@ -75,9 +80,11 @@ class NumberColumn(ContinuousColumn):
     def parse(self, text: str) -> float | None:
         decimal = self.decimal or "point"
         value = read_number(text, decimal)
-        if value is not None and (value != value or not self.units):
+        if value is not None and (
+            value != value or value == 0 or not (self.units or self.needs_unit)
+        ):
             return value
-        if self.duration and (seconds := read_duration(text, decimal)) is not None:
+        if self.duration and (seconds := read_duration(text, decimal, self.months)) is not None:
             return float(f"{seconds / self.duration:.15g}")
         if self.flag and (key := flag_key(text)) in ("0", "1"):
             return float(key)
@@ -94,12 +101,13 @@ class NumberColumn(ContinuousColumn):
     def _takes(self, unit: str) -> bool:
         """A bare number has the column's unit, if there is just one."""
         if not unit:
-            return len(self.units) < 2 or "" in self.units
+            return not self.needs_unit and (len(self.units) < 2 or "" in self.units)
         return unit in self.units or (not self.units and unit == currency_in(unit))
 
     def objection(self, text: str) -> str:
         if (quantity := self.split(text)) is not None and not self._takes(quantity.unit):
-            known = f"is in {listed(self.units)}" if self.units else "has no unit"
+            known = "holds durations" if self.duration else "has no unit"
+            known = f"is in {listed(self.units)}" if self.units else known
             found = f"is in {quoted(quantity.unit)}" if quantity.unit else "has none"
             return f"{known}, but {quoted(text)} {found}. Convert the cell to the column's units."
         text = text if quantity is None else quantity.number
@@ -115,7 +123,13 @@ class NumberColumn(ContinuousColumn):
             quantity = None if is_number(text) else self.split(text)
             return text if quantity is None else quantity.number
 
-        return Evidence(*decimal_evidence(texts, number_in))
+        texts = list(texts)
+        choice, ambiguous = decimal_evidence(texts, number_in)
+        # Beside 447, a 3.362 that has just three decimals, like all the others, may be thousands.
+        numbers = [re.sub(r"[^\d.]", "", number_in(text)) for text in texts[:500] if choice is None]
+        dotted = sum("." in number for number in numbers)
+        doubtful = dotted >= 5 and any(len(number) == 3 and "." not in number for number in numbers)
+        return Evidence(choice, ambiguous, doubtful=doubtful)
 
     def with_format(
         self, table: "Table", evidence: Evidence, neighbours: Any, same_dialect: bool
@@ -128,7 +142,8 @@ class NumberColumn(ContinuousColumn):
         saved = self.decimal if same_dialect else None
         decimal = choose_format(table.reading.decimal, own, saved, neighbours, same_dialect)
         if decimal is None and ambiguous:
-            if not has_point or table.delimiter == ";":
+            doubtful = evidence.doubtful and not table.reading.legacy
+            if not has_point or table.delimiter == ";" or doubtful:
                 raise AmbiguousError(
                     "that mark is for decimals or thousands. Set data.decimal to point or comma."
                 )
@@ -165,27 +180,3 @@ class NumberColumn(ContinuousColumn):
 
     def spell(self, value: Array) -> str:
         return "" if np.isnan(value) else f"{value:.10g}"
-
-
-def _spelling(texts: list[str]) -> dict[str, Any]:
-    """The fields of a `NumberColumn` that these texts call for."""
-    marked = [text for text in texts if not is_number(text) or currency_in(text)]
-    quantities = [split_quantity(text) for text in marked]
-    units = {quantity.unit for quantity in quantities if quantity is not None} - {""}
-    timed = [read_duration(text) or read_duration(text, "comma") for text in marked]
-    if sum(seconds is not None for seconds in timed) > 0.9 * len(marked):
-        if None in quantities or len(units) > 1:
-            return {"duration": 1.0}
-        if (
-            units and len(unit := next(iter(units))) > 1
-        ):  # One letter may as well be metres or watts.
-            return {"duration": SECONDS_IN.get(unit, 1.0)}
-    suffixes = {unit for unit in units if not currency_in(unit)}
-    abbreviated = bool(suffixes) and suffixes <= MULTIPLIERS.keys()
-    if abbreviated:
-        lone = (text.lstrip("0123456789.,-+<>~ ").rstrip("+") for text in marked)
-        abbreviated = any(map(is_clear_multiplier, lone))
-        units -= suffixes if abbreviated else set()
-    if len(units) > 1 and (len(marked) < len(texts) or any(q and not q.unit for q in quantities)):
-        units.add("")
-    return {"units": tuple(sorted(units)), "abbreviated": abbreviated}

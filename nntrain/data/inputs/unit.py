@@ -1,5 +1,6 @@
 """The units of a column of numbers, where they differ from row to row."""
 
+from collections.abc import Container
 from typing import TYPE_CHECKING, Literal
 
 from nntrain.data.inputs.category import CategoryColumn
@@ -17,9 +18,12 @@ class UnitColumn(CategoryColumn):
     numbers: NumberColumn
 
     @staticmethod
-    def of(numbers: NumberColumn) -> "UnitColumn":
+    def of(numbers: NumberColumn, taken: Container[str]) -> "UnitColumn":
         codes = {unit: code for code, unit in enumerate(numbers.units)}
-        return UnitColumn(name=f"{numbers.name} (unit)", numbers=numbers, codes=codes)
+        name = f"{numbers.name} (unit)"
+        while name in taken:
+            name += "_"
+        return UnitColumn(name=name, numbers=numbers, codes=codes)
 
     @property
     def source(self) -> str:

@@ -20,7 +20,7 @@ from nntrain.data.inputs import ArrayInput
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.sentinels import refuse_sentinel
-from nntrain.tasks import TASKS
+from nntrain.tasks import TASKS, Classification
 from nntrain.tasks.inference import infer_array_task
 
 _CHUNK_VALUES = 1 << 24
@@ -73,7 +73,12 @@ def read_training_arrays(options: DataOptions) -> tuple[Schema, Dataset]:
     samples = ArrayInput("x", stored.shape[1:] or (1,), stored.dtype.name)
     x, raw = _with_targets(source, samples.read(stored, source))
     kind = TASKS[options.task or infer_array_task(raw)]
-    if raw.ndim == 1 and raw.dtype.kind in "if" and options.missing is None and not options.legacy:
+    if (
+        raw.ndim == 1
+        and raw.dtype.kind in "if"
+        and options.suspects_gap_codes
+        and options.task != Classification.kind
+    ):
         refuse_sentinel(raw.astype(float), str(source), "y", "write NaN for {}")
     task = kind.from_array(raw, str(source), options.labels())
     schema = ArraySchema(target=task, shape=samples.shape, dtype=samples.dtype)

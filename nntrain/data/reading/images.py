@@ -85,6 +85,10 @@ class ImageSchema(Schema):
 
 def read_training_images(options: DataOptions, allocate: Allocator) -> tuple[Schema, Dataset]:
     refuse_table_settings(options)
+    if options.split == "time":
+        raise SettingError(
+            "cannot be time: images have no order in time. Remove it.", ("data", "split")
+        )
     kind = TASKS[options.task or Classification.kind]
     if kind.cells != "labels":
         raise SettingError("must be classification for a folder of images.", ("data", "task"))

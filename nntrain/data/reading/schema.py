@@ -107,5 +107,13 @@ class Schema(Options):
         """Reconcile this saved schema with the options of a run that starts from its model."""
         return self, options
 
+    def suspects_gap_codes(self, reading: Mapping[str, Any]) -> bool:
+        """Whether to look for codes such as -999 in a later file's targets."""
+        return False
+
+    def covering(self, data: Dataset) -> Self:
+        """This schema for a model that has also been trained on `data`."""
+        return self
+
     def with_target_of(self, other: "Schema") -> Self:
         return self.model_copy(update={"target": other.target})

@@ -59,14 +59,15 @@ def read_training_like(saved: Schema, options: DataOptions) -> tuple[Schema, Dat
         if task.known(rows.y).all():
             schema = schema.model_copy(update={"target": task.with_positive(options.positive)})
             train = rows
-    if train is not None and not (options.weight or options.split_by or options.ignore):
-        return schema, train
+    may_have_subjects = options.ignore and options.groups_alike_rows
+    if train is not None and not (options.weight or options.split_by or may_have_subjects):
+        return schema.covering(train), train
     # A new target, weights and split keys are found only by reading the data afresh.
     fresh_schema, fresh = read_training(options)
     if train is None:
         schema = schema.with_target_of(fresh_schema)
         train = schema.read(options.train, options.reading())
-    return schema, replace(train, weights=fresh.weights, split_key=fresh.split_key)
+    return schema.covering(train), replace(train, weights=fresh.weights, split_key=fresh.split_key)
 
 
 def require_present(source: Source) -> None:

@@ -19,10 +19,10 @@ from nntrain.core.wording import counted
 from nntrain.data.formats.images.depth import (
     PixelRange,
     deep_values,
-    extent,
     full_range,
     is_deep,
     range_of,
+    sample_of,
     stretched,
 )
 from nntrain.data.formats.images.folders import HEIC_ENDINGS
@@ -33,6 +33,7 @@ _FORMATS = ["JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF"]
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
 _IMAGES_PER_JOB = 16
 _ERRORS_LISTED = 10
+_DARK = 32
 
 
 class Survey(NamedTuple):
@@ -62,10 +63,11 @@ def decode_all(
                     # An MPO is a camera's JPEG, whose later frames are only previews.
                     if image.format != "MPO" and getattr(image, "is_animated", False):
                         with_pages.append(paths[index])
-                    if is_deep(image) != (pixel_range is not None):
-                        other_depth.append(paths[index])
+                    deep = is_deep(image)
                     plain = _eight_bit(image, paths[index], out.shape[1:], pixel_range)
                     out[index] = _resized(plain, out.shape[1:])
+                    if (not deep) if pixel_range else (deep and out[index].max() < _DARK):
+                        other_depth.append(paths[index])
             except InputError as error:
                 errors.append(str(error))
         return errors
@@ -87,25 +89,26 @@ def decode_all(
             f"{shown(min(with_pages))}. To use the others, save each as a file."
         )
     if other_depth:
-        theirs, ours = ("8 bits", "more") if pixel_range else ("more than 8 bits", "8")
+        some = f"{counted(len(other_depth), 'image')}, such as {shown(min(other_depth))},"
         notices.warning(
-            f"{counted(len(other_depth), 'image')}, such as {shown(min(other_depth))}, had "
-            f"{theirs}, but the model is for {ours}. Brightness may not match: use one depth."
+            f"{some} had 8 bits, but training had more. Brightness may not match: use one depth."
+            if pixel_range
+            else f"{some} had more than 8 bits, and came out nearly black. Train on such images."
         )
 
 
 def survey(paths: Sequence[Path]) -> Survey:
     """Only images of more than 8 bits are decoded. For the rest, the header is enough."""
-    sizes, grey, extents = [], True, []
+    sizes, grey, samples = [], True, []
     with _decoders(paths):
         for path in paths:
             with suppress(InputError), _opened(path) as image:  # Decoding will name the errors.
                 if is_deep(image):
-                    extents.append(extent(_deep_values(image, path)))
+                    samples.append(sample_of(_deep_values(image, path)))
                 sideways = _orientation(image) in (5, 6, 7, 8)
                 sizes.append(image.size if sideways else image.size[::-1])
                 grey = grey and image.mode in _GREY_MODES
-    return Survey(np.array(sizes or [(1, 1)]), grey, range_of(extents) if extents else None)
+    return Survey(np.array(sizes or [(1, 1)]), grey, range_of(samples) if samples else None)
 
 
 def _eight_bit(

@@ -10,7 +10,9 @@ from nntrain.core.types import Array
 PixelRange = tuple[float, float]
 """The values that become black and white."""
 
-_OUTLYING = 0.005
+_OUTLYING = 0.002
+_SAMPLED_VALUES = 4096
+_FEWEST_LEVELS = 8
 _OTHER_BYTE = {"16B": "16L", "16L": "16B", "16N": "16B"}
 
 
@@ -31,20 +33,30 @@ def deep_values(image: Image.Image, again: Image.Image) -> Array:
     return np.asarray(256 * np.asarray(image, np.float32) + np.asarray(again))[..., :3]
 
 
-def extent(values: Array) -> Array:
-    """One image's lowest value, its low and high quantiles, and its highest value."""
+def sample_of(values: Array) -> Array:
+    """Some of an image's finite values, with its lowest and highest."""
     finite = values[np.isfinite(values)]
-    quantiles = [0, _OUTLYING, 1 - _OUTLYING, 1]
-    return np.quantile(finite, quantiles, method="nearest") if len(finite) else np.full(4, np.nan)
+    if len(finite) <= _SAMPLED_VALUES:
+        return finite
+    return np.append(
+        np.random.default_rng(0).choice(finite, _SAMPLED_VALUES), [finite.min(), finite.max()]
+    )
 
 
-def range_of(extents: Sequence[Array]) -> PixelRange:
-    """From the lowest value to the highest, unless a few hot or dead pixels lie far out."""
-    lowest, low = np.fmin.reduce(extents)[:2].tolist()
-    high, highest = np.fmax.reduce(extents)[2:].tolist()
-    if high > low:
-        lowest, highest = max(lowest, 2 * low - high), min(highest, high + 3 * (high - low))
-    return (lowest, highest) if highest > lowest else (0, 65535)
+def range_of(samples: Sequence[Array]) -> PixelRange:
+    """From the lowest value to the highest, without those that lie far out.
+
+    Such are hot and dead pixels, saturated patches, and codes for "no data".
+    """
+    values = np.sort(np.concatenate(samples).astype(float))
+    if not len(values) or values[0] == values[-1]:
+        return 0, 65535
+    inner = values[(values > values[0]) & (values < values[-1])]
+    low, high = np.quantile(inner, [_OUTLYING, 1 - _OUTLYING]) if len(inner) else (0, 0)
+    reach = 3 * (high - low) if len(np.unique(inner)) >= _FEWEST_LEVELS and high > low else np.inf
+    near = values[(values >= low - reach) & (values <= high + reach)]
+    margin = 0.1 * (near[-1] - near[0])  # So that what was left out still stands out.
+    return float(max(values[0], near[0] - margin)), float(min(values[-1], near[-1] + margin))
 
 
 def stretched(values: Array, pixel_range: PixelRange) -> Array:

@@ -87,8 +87,10 @@ class ParsingReader(CellReader):
             parsed = [self._parse(text) for text in texts]
             if None in parsed:
                 wrong = parsed.index(None)
-                place = self.table.place(int(rows[np.argmax(index == wrong)]))
+                place = self.table.place(row := int(rows[np.argmax(index == wrong)]))
                 objection = self.parser.objection(texts[wrong])
+                if row == 0 and self.table.edited_by_hand:
+                    objection += " If this row holds units, set data.header_rows: 2."
                 raise InputError(f"{place}: column {quoted(self.name)} {objection}")
             values = np.array(parsed)[index]
         for text in self.missing:

@@ -20,6 +20,7 @@ _TIME = re.compile(
     r"\s?(?P<half>[ap])?(?(half)\.?m\.?)\s?(?:z|utc|gmt)?"
     r"(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
 )
+_BASIC_ISO = re.compile(r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<year>\d{4}|\d\d)"
 _NAME = r"(?P<month>[a-z]{3,9})\.?"
@@ -64,6 +65,11 @@ def read_date(text: str, day_first: bool, last_year: int = 2068) -> float | None
             return seconds
     midnight = _read_day(_WEEKDAY.sub("", text), day_first, last_year)
     return None if midnight is None else midnight + seconds
+
+
+def with_separators(text: str) -> str:
+    """20141013T093000 as 2014-10-13T09:30:00. Any other text stays as it is."""
+    return _BASIC_ISO.sub(r"\1-\2-\3T\4:\5:\6", text)
 
 
 def is_date(text: str) -> bool:

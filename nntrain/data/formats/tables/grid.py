@@ -40,6 +40,7 @@ class Grid(Table):
                 notices.info(f"{label}: passed over {counted(index, 'line')} above the header.")
             below = [cells for _, cells in head[index + 1 :]]
             if notes := self._note_rows(below):
+                self.notes = [cell.strip() for cells in below[:notes] for cell in cells]
                 self.header_line, below = head[index + notes][0], below[notes:]
             if below and not any(cell.strip() for cells in below for cell in cells[len(names) :]):
                 names = names + [""] * (usual_width(below) - len(names))  # Trailing delimiters.
@@ -124,7 +125,7 @@ class Grid(Table):
         """How many of the rows `below` the names belong to the header."""
         if self.reading.header_rows is not None:
             return min(self.reading.header_rows - 1, len(below))
-        if count := 0 if self.reading.legacy else count_note_rows(below):
+        if count := 0 if self.reading.legacy else count_note_rows(below, self.reading.header_notes):
             notices.warning(
                 f"{self.label}: passed over {counted(count, 'row')} of units or notes under the "
                 f"header, which holds {listed(filter(None, below[0]), 3)}. If that is data, "

@@ -6,11 +6,11 @@ import numpy as np
 
 from nntrain.core.types import Array
 
-Numbering = Literal["serial", "Y", "YM", "YMD", "YMDhm", "YMDhms", "s", "ms", "us", "ns"]
+Numbering = Literal["serial", "Y", "YM", "YMD", "YMDh", "YMDhm", "YMDhms", "s", "ms", "us", "ns"]
 
 _DAY = 86_400.0
 _SERIAL_OF_1970, _LAST_SERIAL = 25_569, 2_958_465
-_DIGITS: dict[Numbering, int] = {"Y": 4, "YM": 6, "YMD": 8, "YMDhm": 12, "YMDhms": 14}
+_DIGITS: dict[Numbering, int] = {"Y": 4, "YM": 6, "YMD": 8, "YMDh": 10, "YMDhm": 12, "YMDhms": 14}
 _PER_SECOND: dict[Numbering, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LATEST_SECOND = 1e10
 

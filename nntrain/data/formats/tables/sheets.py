@@ -13,7 +13,8 @@ from nntrain.data.formats.tables.table import spelled
 from nntrain.data.options import Reading
 
 _DAY_ZERO = datetime.date(1899, 12, 31)
-_LONGEST = datetime.timedelta(days=59)  # Excel's calendar goes wrong after that.
+_BEFORE_FALSE_LEAP_DAY = datetime.timedelta(days=59)  # Excel takes 1900 for a leap year.
+_LONGEST = datetime.timedelta(days=1000)
 
 
 class Sheet(Grid):
@@ -61,7 +62,8 @@ class Sheet(Grid):
             kinds = set(map(type, cells))
             if not kinds & {datetime.timedelta, datetime.date, datetime.datetime}:
                 continue
-            if any(isinstance(cell, datetime.date) and _length(cell) > _LONGEST for cell in cells):
+            longest = _LONGEST if datetime.time in kinds else _BEFORE_FALSE_LEAP_DAY
+            if any(isinstance(cell, datetime.date) and _length(cell) > longest for cell in cells):
                 continue
             for row, cell in zip(rows, cells, strict=True):
                 if isinstance(cell, datetime.timedelta | datetime.date | datetime.time):
@@ -75,4 +77,4 @@ def _length(cell: Any) -> datetime.timedelta:
         cell = datetime.datetime.combine(_DAY_ZERO, cell)
     start = datetime.datetime.combine(_DAY_ZERO, datetime.time())
     length: datetime.timedelta = cell - (start if type(cell) is datetime.datetime else _DAY_ZERO)
-    return length
+    return length + datetime.timedelta(days=length.days > _BEFORE_FALSE_LEAP_DAY.days)

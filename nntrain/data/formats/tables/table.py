@@ -39,6 +39,8 @@ class Table(ABC):
     """Whether stored numbers reach the readers as text."""
     written_names: Sequence[str] = ()
     """The file's own header, where `data.names` has taken its place."""
+    notes: Sequence[str] = ()
+    """The cells of any rows between the names and the data."""
 
     def __init__(self, label: str, reading: Reading, names: Sequence[str], place: str) -> None:
         self.label, self.reading = label, reading

@@ -8,17 +8,16 @@ import pyarrow.compute as pc
 
 from nntrain.core.types import Array
 from nntrain.data.formats.tables.cells import plain_dates, plain_numbers, sampled_texts
-from nntrain.data.formats.tables.dates import is_date
+from nntrain.data.formats.tables.dates import is_date, with_separators
 from nntrain.data.formats.tables.numbered_dates import as_seconds, numbering_of
 from nntrain.data.formats.tables.numbers import is_number
-from nntrain.data.formats.tables.quantities import read_duration, split_quantity
-from nntrain.data.formats.tables.table import Cells, is_text
+from nntrain.data.formats.tables.quantities import are_units, read_duration, split_quantity
+from nntrain.data.formats.tables.table import Cells, as_floats, as_text, distinct, is_text
 from nntrain.data.inputs.names import names_a_birth, names_a_date, names_a_duration, names_a_time
 from nntrain.data.options import Kind, Reading
 from nntrain.tasks.labels import are_flags, label_key
 
 _FEW_VALUES = 10
-_MOST_UNITS = 12
 _YEAR = 365.25 * 86_400
 
 
@@ -45,6 +44,7 @@ def infer_kind(name: str, cells: Cells, reading: Reading, is_target: bool = Fals
         if are_flags({label_key(text) for text in texts}):
             return "category"
         found |= _quantities(texts, found, clocks=is_target or names_a_duration(name))
+        found |= {text: "date" for text in texts if with_separators(text) != text}
         plain = [text for text in texts if text.replace(".", "", 1).isdecimal()]
         if plain and not is_target and _are_dates(name, np.array(plain, float)):
             found |= dict.fromkeys(plain, "date")
@@ -85,18 +85,27 @@ def _quantities(texts: Counter[str], found: dict[str, str], clocks: bool) -> dic
         dates = (text for text in texts if found[text] == "date")
         durations += [text for text in dates if read_duration(text) is not None]
     measures = {text: own.unit for text in words if (own := split_quantity(text)) is not None}
-    if len(set(measures.values())) > _MOST_UNITS:
+    if not are_units(set(measures.values()) - {""}):
         measures = {}
     return dict.fromkeys([*durations, *measures], "number")
 
 
 def _has_leading_zeros(cells: Cells) -> bool:
     """Whether whole numbers are written as 00501, which marks them as codes."""
-
-    def any_matches(pattern: str) -> bool:
-        return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
-
-    return is_text(cells) and any_matches(r"^\s*0\d+\s*$") and not any_matches(r"\d[.,]\d*[1-9]")
+    if (
+        not is_text(cells)
+        or not pc.any(padded := pc.match_substring_regex(cells, r"^\s*0\d+\s*$")).as_py()
+    ):
+        return False
+    if pc.any(pc.match_substring_regex(cells, r"\d[.,]\d*[1-9]")).as_py():
+        return False
+    if np.mean(np.bincount(index := distinct(cells)[1])[index] == 1) > 0.6 and len(cells) >= 20:
+        return False  # As a category it would be of no use, while its order may still be.
+    # One stray 05 among prices is no code. Codes have one width, or are often padded.
+    widths, is_padded = as_floats(pc.utf8_length(as_text(cells))), as_floats(padded) == 1
+    filled = widths > 0
+    one_width = np.mean(widths[filled] == np.median(widths[is_padded])) > 0.95
+    return bool(is_padded[filled].mean() >= 0.05 or (one_width and widths[is_padded].min() > 2))
 
 
 def _are_dates(name: str, numbers: Array) -> bool:
@@ -105,11 +114,11 @@ def _are_dates(name: str, numbers: Array) -> bool:
         return False
     assert numbering is not None
     years = 1970 + as_seconds(numbers[numbers > 0], numbering) / _YEAR
-    first = 1900
+    first, last = 1900, 2100
     if numbering == "serial":  # Any smallish number would do as a serial, so more is asked.
         if not names_a_date(name):
             return False
         first = 1905 if names_a_birth(name) else 1950
     elif not numbering.startswith("Y") and not names_a_birth(name):
-        first = 1975
-    return bool(len(years) and np.mean((years >= first) & (years < 2101)) >= 0.9)
+        first, last = (1975, 2100) if names_a_date(name) else (1990, 2040)
+    return bool(len(years) and np.mean((years >= first) & (years < last + 1)) >= 0.9)

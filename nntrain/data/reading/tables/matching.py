@@ -46,15 +46,13 @@ def read_matching(
     pairs = list(zip(indices, wanted, strict=True))
     columns = settle_spellings(
         table,
-        {index: column for index, column in pairs if column.source == column.name},
+        {index: column for index, column in pairs if not column.is_derived},
         first,
         np.arange(len(first[0])),
         table.delimiter == delimiter or isinstance(table, Frame),
         problems,
     )
-    settled = [
-        (index, columns.get(index) if own.source == own.name else own) for index, own in pairs
-    ]
+    settled = [(index, own if own.is_derived else columns.get(index)) for index, own in pairs]
     readers = [
         column.reader(table, index)
         for index, column in settled[: len(inputs)]

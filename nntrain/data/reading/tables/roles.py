@@ -8,12 +8,12 @@ from nntrain.core.errors import InputError, Problems, SettingError
 from nntrain.core.notices import notices
 from nntrain.core.types import Array
 from nntrain.core.wording import listed, quoted, suggest
-from nntrain.data.formats.tables.cells import plain_numbers, sampled_texts
+from nntrain.data.formats.tables.cells import sampled_texts
 from nntrain.data.formats.tables.numbers import is_number
-from nntrain.data.formats.tables.table import Table, distinct
+from nntrain.data.formats.tables.table import Table
 from nntrain.data.inputs import COLUMNS, Column, InputColumn, UnusedColumn
-from nntrain.data.inputs.column import AN_ID, ID_OR_NAME, NOT_READABLE
-from nntrain.data.inputs.names import names_a_subject, names_a_time, names_an_id
+from nntrain.data.inputs.column import AN_ID, NOT_READABLE
+from nntrain.data.inputs.names import names_a_time, names_an_id
 from nntrain.data.options import DataOptions, Kind
 from nntrain.data.reading.tables.kinds import infer_kind, mixture_note
 from nntrain.data.reading.tables.sampling import Sample
@@ -21,9 +21,8 @@ from nntrain.data.reading.tables.spelling import settle_spellings
 from nntrain.data.sentinels import find_sentinel
 from nntrain.tasks import TASKS
 
-_SAVED_INDEX = re.compile(r"unnamed: ?\d+(\.\d+)?|__index_level_\d+__|level_\d|\.\.\.\d+", re.I)
+_SAVED_INDEX = re.compile(r"unnamed: ?\d+(\.\d+)?|__index_level_\d+__|level_0|\.\.\.\d+", re.I)
 _FIRST_INDEX = {"index", "idx", "row", "rowid", "row_id", "rownames", "row.names"}
-_FEWEST_SUBJECTS, _MANY_SUBJECTS = 5, 30
 
 
 def locate(table: Table, name: str, *key: str | int) -> int:
@@ -66,39 +65,11 @@ def decide_columns(
                 reason = _why_unused(table, sample, index, column, values)
                 if reason is not None and not (reason == "constant" and keep_constant):
                     columns[index] = UnusedColumn(name=column.name, note=reason)
-                elif column.numeric and options.missing is None:
+                elif column.numeric and options.suspects_gap_codes:
                     _warn_of_sentinel(table, column, values)
     problems.raise_any()
     _check_what_is_left(table, [own for index, own in columns.items() if index != target_at])
     return columns
-
-
-def subject_column(
-    table: Table, sample: Sample, columns: dict[int, Column], classes: int
-) -> int | None:
-    """A column that is no input, and whose values name subjects that have several rows each."""
-    found = []
-    for index, column in columns.items():
-        if column.kind != "unused" or column.note not in ("ignored", ID_OR_NAME):
-            continue
-        texts, codes = distinct(sample.cells[index])
-        filled = np.array([bool(text) for text in texts])
-        counts, named = np.bincount(codes)[filled], names_a_subject(column.name)
-        # In a sample, a subject's other rows are seen only as often as any row is.
-        repeat = counts.sum() - len(counts) >= 0.1 * len(codes) ** 2 / sample.table_rows
-        enough = len(counts) >= max(_FEWEST_SUBJECTS if named else _MANY_SUBJECTS, 2 * classes)
-        if not (repeat and enough and counts.max() <= len(codes) / 3):
-            continue
-        if (numbers := plain_numbers(sample.cells[index], None)) is None:
-            is_id = column.note == ID_OR_NAME or all(
-                re.search(r"\d", text) and not is_number(text) for text in texts[:100] if text
-            )
-        else:  # Numbers are ids if each one's rows follow each other.
-            runs = 1 + int(np.count_nonzero(np.diff(codes)))
-            is_id = runs == len(texts) and not np.any(numbers % 1 > 0)
-        if named or is_id:
-            found.append((not named, len(counts), index))
-    return min(found)[-1] if found else None
 
 
 def _given_kinds(table: Table, options: DataOptions, target_at: int) -> dict[int, tuple[Kind, str]]:
@@ -136,25 +107,29 @@ def _why_unused(
     if table.reading.legacy or not column.numeric:
         return reason
     name = column.name.lower()
-    is_first_index = index == 0 and (table.first_is_unnamed or name in _FIRST_INDEX)
-    if (is_first_index or _SAVED_INDEX.fullmatch(name)) and _number_rows(values):
+    unnamed = (index == 0 and table.first_is_unnamed) or _SAVED_INDEX.fullmatch(name)
+    if (unnamed or (index == 0 and name in _FIRST_INDEX)) and _number_rows(
+        values, 20 if unnamed else 2
+    ):
         return "a saved row index"
-    are_years = reason == AN_ID and values.min() >= 1700 and values.max() <= 2100
     if (
         reason == AN_ID
         and not names_an_id(column.name)
-        and (are_years or names_a_time(column.name))
+        and (_are_years(values) or names_a_time(column.name))
     ):
         return None
     return reason
 
 
-def _number_rows(values: Array) -> bool:
+def _number_rows(values: Array, most_repeats: int) -> bool:
     """Joining or resampling tables repeats their row numbers, but only a few times."""
     levels = np.unique(values)
     whole = bool(np.all(levels % 1 == 0) and levels[0] >= 0)
-    are_years = levels[0] >= 1700 and levels[-1] <= 2100
-    return whole and not are_years and len(levels) >= len(values) / 20
+    return whole and not _are_years(levels) and len(levels) >= len(values) / most_repeats
+
+
+def _are_years(values: Array) -> bool:
+    return bool(values.min() >= 1700 and values.max() <= 2100)
 
 
 def _warn_of_sentinel(table: Table, column: Column, values: Array) -> None:

@@ -87,10 +87,28 @@ class TableSchema(Schema):
                     ("data", key),
                 )
         given = {key: value for key, value in options.reading().items() if key in SAVED_SETTINGS}
+        reading = self.reading.model_copy(update=given)
+        saved_settings = {key: getattr(reading, key) for key in ("encoding", "missing", "totals")}
         return (
-            self.model_copy(update={"reading": self.reading.model_copy(update=given)}),
-            options.model_copy(update={"target": options.target or self.target.name}),
+            self.model_copy(update={"reading": reading}),
+            options.model_copy(
+                update={"target": options.target or self.target.name} | saved_settings
+            ),
         )
+
+    def suspects_gap_codes(self, reading: Mapping[str, Any]) -> bool:
+        return self.reading.model_copy(update=reading).suspects_gap_codes
+
+    def covering(self, data: Dataset) -> Self:
+        widened: dict[str, Column] = {}
+        for column, edges in zip(self.used, data.edges(np.arange(len(data))).T, strict=True):
+            if column.training_range is not None:
+                both = [*edges, *column.training_range]
+                extent = float(np.nanmin(both)), float(np.nanmax(both))
+                widened[column.name] = column.model_copy(update={"training_range": extent})
+        columns = tuple(widened.get(column.name, column) for column in self.columns)
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return self.model_validate(fields | {"columns": columns})
 
     def with_target_of(self, other: Schema) -> Self:
         fields = {"target", "target_column", "numeric_labels"}
@@ -150,7 +168,7 @@ class TableSchema(Schema):
 
     def _columns_of(self, rows: Array) -> Sequence[Column]:
         """An array has no names, so its width must say which columns it holds."""
-        stored = [column for column in self.columns if column.source == column.name]
+        stored = [column for column in self.columns if not column.is_derived]
         offered = [column for column in stored if column.note != "ignored"]
         used = [column for column in stored if isinstance(column, InputColumn)]
         for columns in (used, offered, stored):

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -32,10 +32,11 @@ from nntrain.data.inputs.names import names_a_class, names_a_count
 from nntrain.data.options import DataOptions, Reading
 from nntrain.data.reading.cache import Allocator
 from nntrain.data.reading.tables.kinds import infer_kind
-from nntrain.data.reading.tables.roles import column_of, decide_columns, locate, subject_column
+from nntrain.data.reading.tables.roles import column_of, decide_columns, locate
 from nntrain.data.reading.tables.sampling import Sample, draw_sample
 from nntrain.data.reading.tables.schema import SAVED_SETTINGS, TableSchema
 from nntrain.data.reading.tables.spelling import settle_spellings
+from nntrain.data.reading.tables.subjects import subject_column
 from nntrain.data.reading.tables.targets import TARGET_READERS, TargetReader, label_dtype
 from nntrain.data.sentinels import refuse_sentinel
 from nntrain.tasks import TASKS, Classification, Regression, Task
@@ -59,13 +60,13 @@ def read_training_table(
     numeric_labels = target_column.numeric
     gaps = GAPS if numeric_labels else frozenset({""})
     targets = TARGET_READERS[kind.cells](table, target_at, target_column, gaps)
-    columns = list(_with_units(by_index))
+    columns = list(_with_derived(by_index, table.names))
     inputs = [(index, column) for index, column in columns if isinstance(column, InputColumn)]
     readers = [column.reader(table, index, training=True) for index, column in inputs]
     extra_columns = _extra_columns(table, sample, options)
-    if options.groups_alike_rows and options.split_by is None:
-        classes = len(distinct(sample.cells[target_at])[0]) if kind.cells == "labels" else 1
-        extra_columns |= _subjects(table, subject_column(table, sample, by_index, classes))
+    if options.groups_alike_rows and options.split in ("stratified", "random"):
+        found = subject_column(sample, by_index, sample.cells[target_at], kind.cells == "labels")
+        extra_columns |= _subjects(table, found)
     extras = {key: reader for key, (_, reader) in extra_columns.items()}
     read_columns: list[Column] = [column for _, column in inputs]
     read_columns += [targets.column, *(column for column, _ in extra_columns.values())]
@@ -97,6 +98,7 @@ def read_training_table(
         extent = {"training_range": (low, high)} if column.continuous and low <= high else {}
         learned[column.name] = column.model_copy(update=reader.learned() | extent)
     saved = {key: getattr(options, key) for key in SAVED_SETTINGS}
+    saved["header_notes"] = sorted({*table.notes, *(options.header_notes or ())} - {""})
     if not options.header:  # Later files may lack the target, which would shift the numbering.
         saved["names"] = table.names
     schema = TableSchema.model_validate(
@@ -113,11 +115,11 @@ def read_training_table(
     return schema, Dataset(x, y, extra.get("weight"), extra.get("split_by"))
 
 
-def _with_units(columns: dict[int, Column]) -> Iterator[tuple[int, Column]]:
+def _with_derived(columns: dict[int, Column], taken: Sequence[str]) -> Iterator[tuple[int, Column]]:
     for index, column in columns.items():
         yield index, column
         if isinstance(column, NumberColumn) and len(column.units) > 1:
-            yield index, UnitColumn.of(column)
+            yield index, UnitColumn.of(column, taken)
 
 
 def _choose_task(
@@ -131,16 +133,21 @@ def _choose_task(
         )
     inferred = Classification.kind
     if isinstance(column, NumberColumn):
-        if len(column.units) > 1:
+        if len(column.units) > 1 and options.task != Classification.kind:
             raise InputError(
                 f"{table.label}: the target {quoted(column.name)} mixes the units "
-                f"{listed(unit or 'none' for unit in column.units)}. Convert them to one."
+                f"{listed(unit or 'none' for unit in column.units)}. Convert them to one or, "
+                "if they are classes, set data.task: classification."
             )
         texts = distinct(sample.cells[index])[0]
         values = sample.read(column.reader(table, index))
-        if options.missing is None and not options.legacy:
+        if options.suspects_gap_codes and options.task != Classification.kind:
             subject = f"the target {quoted(column.name)}"
             refuse_sentinel(values, table.label, subject, "set data.missing to [{}]")
+        if column.duration == 1:
+            notices.info(
+                f"The target {quoted(column.name)} is a duration, and is given in seconds."
+            )
         if column.duration or column.abbreviated:
             inferred = Regression.kind
         elif not any(text[:1] == "0" and text[1:].isdigit() for text in texts):  # 007 is a code.

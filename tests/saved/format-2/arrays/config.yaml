@@ -25,6 +25,7 @@ data:
   sheet: null
   header: true
   header_rows: null
+  header_notes: null
   names: null
   decimal: null
   day_first: null

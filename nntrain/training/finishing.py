@@ -33,22 +33,23 @@ def finish_model(
     members = [
         experiment.member(fold, threads, own.best) for fold, own in sorted(snapshots.items())
     ]
-    refitted = [member for member in members if member.fold >= options.folds]
-    model = experiment.model([member for member in members if member.fold < options.folds])
+    refitted = [own for own in members if experiment.folds[own.fold].repeats is not None]
+    model = experiment.model(members[: len(members) - len(refitted)])
     if sum(snapshots[member.fold].position.finished for member in refitted) == options.folds:
-        model = replace(experiment.model(refitted), forerunners=model.members)
+        model = replace(experiment.model(refitted), validation_members=model.members)
     task, decision = model.task, model.decision
     if options.calibrate:
         rows = np.concatenate([experiment.folds[member.fold].train for member in model.members])
         decision = task.calibrate_on_training(decision, data.train.y[rows])
     model = replace(model, decision=decision)
-    held_out = HeldOut(data.validation, experiment.folds, snapshots)
+    held_out = HeldOut(data.validation, data.train.y, experiment.folds, snapshots)
     if not len(held_out.rows(model)):
         return Finished(model)
     if options.calibrate:
         rows, scores = held_out.some_scores(model)
         truth, weights = data.validation.y[rows], data.validation.weights_of(rows)
-        decision = task.calibrate_on_validation(decision, scores, truth, weights)
+        shares = None if experiment.config.data.legacy else np.array(model.baseline)
+        decision = task.calibrate_on_validation(decision, scores, truth, weights, shares)
         model = replace(model, decision=decision)
     if isinstance(options.threshold, str):
         decision = task.tune_threshold(decision, held_out.results(model), options.threshold)
