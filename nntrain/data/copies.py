@@ -64,7 +64,6 @@ def copied_from(train: Array, copies: Array | None, other: Array) -> Array:
 
 def joined(groups: Array, copies: Array) -> Array:
     """Merge the groups that share a copy, unless that chains most rows into one group."""
-    groups = np.unique(groups, return_inverse=True)[1]
     merged = groups
     for _ in range(20):
         before = merged

@@ -21,7 +21,7 @@ class Dataset:
     split_key: Array | None = None
     """Each row's time or group."""
     groups: Array | None = None
-    """Rows with the same number here stay in one fold: they are copies, or share a subject."""
+    """Rows with the same index here stay in one fold: they are copies, or share a subject."""
     inner_folds: Array | None = None
     """For training rows: a row's target means are made from the rows of the other inner folds."""
     kept: Mapping[str, Any] = field(default_factory=dict)

@@ -87,9 +87,7 @@ def inner_folds(data: Dataset, by_position: bool) -> Array:
     if by_position:
         return (np.arange(len(data)) % INNER_FOLDS).astype(np.uint8)
     dealt = np.random.default_rng(0).integers(INNER_FOLDS, size=len(data), dtype=np.uint8)
-    if data.groups is None:
-        return dealt
-    return np.asarray(dealt[np.unique(data.groups, return_inverse=True)[1]])
+    return dealt if data.groups is None else np.asarray(dealt[data.groups])
 
 
 def shuffled(rows: Array, rng: "np.random.Generator", x: Array, memory_mb: float) -> Array:
@@ -115,7 +113,8 @@ def _by_stratum_in_groups(
     strata: Array, groups: Array, share: float, folds: int, rng: "np.random.Generator"
 ) -> Array:
     """Deal whole groups. Each belongs to the stratum of one of its rows, chosen at random."""
-    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    sizes = np.bincount(groups)
+    group, sizes = (np.cumsum(sizes > 0) - 1)[groups], sizes[sizes > 0]
     order, own = rng.permutation(len(strata)), np.empty(len(sizes), strata.dtype)
     own[group[order]] = strata[order]
     return np.asarray(_by_stratum(own, share, folds, rng, sizes)[group])

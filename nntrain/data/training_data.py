@@ -71,7 +71,9 @@ def _with_groups(
     train: Dataset, copies: Array | None, options: DataOptions, noun: str
 ) -> tuple[Dataset, int]:
     """Mark the rows that must stay together, and count the rows that are no copy of another."""
-    groups = None if options.split == "time" else train.split_key
+    groups = None
+    if options.split != "time" and train.split_key is not None:
+        groups = np.unique(train.split_key, return_inverse=True)[1]
     if copies is None:
         return replace(train, groups=groups), len(train)
     extra = int(np.count_nonzero(copies != np.arange(len(train))))

@@ -224,3 +224,8 @@ def test_later_pages_are_counted(caplog):
     save("first.tif", UPRIGHT)
     np.testing.assert_array_equal(decoded("pages.tif"), decoded("first.tif"))
     assert "Only the first page or frame is read of 1 image, such as pages.tif" in caplog.text
+
+
+def test_a_folder_beside_the_parts_is_named(cli):
+    folder("photos/train"), folder("photos/test"), folder("photos/more")
+    assert '"more" beside it will not be used' in cli("init", "photos", "--set", "data.validation=0").err

@@ -13,10 +13,9 @@ SORTED = np.repeat([0, 1, 2, 3], [150, 47, 2, 1])
 
 
 def split(method, folds=1, seed=0, key=None):
+    groups = None if method == "time" or key is None else key.astype(int)
     return split_rows(
-        Dataset(
-            np.zeros((200, 1)), SORTED, split_key=key, groups=None if method == "time" else key
-        ),
+        Dataset(np.zeros((200, 1)), SORTED, split_key=key, groups=groups),
         TASK,
         method,
         0.2,

@@ -12,11 +12,19 @@ import numpy as np
 
 from nntrain.core.errors import InputError, SettingError
 from nntrain.core.files import shown
+from nntrain.core.notices import notices
 from nntrain.core.types import Array, Shape
+from nntrain.core.wording import listed
 from nntrain.data.dataset import Dataset
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.formats.array_files import is_array_file
-from nntrain.data.formats.images.folders import as_text, find_images, find_labelled, split_folders
+from nntrain.data.formats.images.folders import (
+    as_text,
+    find_images,
+    find_labelled,
+    split_folders,
+    unused_folders,
+)
 from nntrain.data.inputs import ImageInput
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.arrays import ArraySchema, refuse_table_settings
@@ -94,6 +102,10 @@ def read_training_images(options: DataOptions, allocate: Allocator) -> tuple[Sch
         raise SettingError("must be classification for a folder of images.", ("data", "task"))
     paths, labels = find_labelled(options.train.x)
     place = str(options.train)
+    if unused := unused_folders(options.train.x):
+        notices.warning(
+            f"{place}: {listed(path.name for path in unused)} beside it will not be used."
+        )
     task = kind.from_column("folder", place, Counter(labels), options.labels(), "str")
     image = ImageInput.suiting("x", paths, options)
     x = allocate((len(paths), *image.shape), np.uint8)

@@ -56,6 +56,14 @@ def split_folders(root: Path, classes: Container[str] = ()) -> dict[str, Path]:
     return {}
 
 
+def unused_folders(train: Path) -> list[Path]:
+    """The folders beside a training folder, such as train_extra/, that have no role."""
+    parts = split_folders(train.parent)
+    if parts.get("train") != train:
+        return []
+    return [path for path in _subfolders(train.parent) if path not in parts.values()]
+
+
 def _folders_for(role: str, folders: list[Path], train: Path, rest: list[str]) -> list[Path]:
     """Those that are named as `train` is, such as seg_test or plain test for seg_train. Failing
     that, those that have the role in their name and hold the same classes.
