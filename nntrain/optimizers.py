@@ -1,5 +1,6 @@
 """Optimizers: how each step moves the weights w against their gradient g."""
 
+import math
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -10,6 +11,10 @@ from nntrain.core.types import TINY, Array, Values
 
 _LR_HELP = "The learning rate."
 _EPS_HELP = "Added to the divisor, so that nothing is divided by zero."
+
+NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
+"""Keller Jordan's coefficients. They raise small values quickly, and leave all near 1."""
+NEWTON_SCHULZ_STEPS, NEWTON_SCHULZ_EPS = 5, 1e-12
 
 Several = tuple[Values, ...]
 
@@ -91,6 +96,47 @@ class AdamW(Adam):
 
     def decayed(self, w: Values, g: Values, lr: float, decay: float) -> Several:
         return (1 - lr * decay) * w, g
+
+
+class Muon(AdamW):
+    """For a hidden matrix, w -= lr s orthogonalized(u), where u is g with Nesterov momentum and
+    s = sqrt(max(1, outputs / inputs)). AdamW trains the rest: biases, scales, embeddings, and the
+    first and last matrices.
+    """
+
+    lr: float = option(0.01, _LR_HELP, gt=0)
+    beta2: float = option(0.95, "The share of v that carries over.", ge=0, lt=1)
+    momentum: float = option(0.95, "The share of a matrix's m that carries over.", ge=0, lt=1)
+
+    def matrix_step(self, w: Array, g: Array, m: Array, lr: float, decay: float) -> Several:
+        """Return the new w and m of a hidden matrix of (inputs, outputs)."""
+        u, m = self.with_momentum(g, m)
+        return self.moved(w, orthogonalized(u), lr, decay, self.step_scale(w)), m
+
+    def with_momentum(self, g: Values, m: Values) -> Several:
+        m = self.momentum * m + (1 - self.momentum) * g
+        return self.momentum * m + (1 - self.momentum) * g, np.where(np.abs(m) < TINY, 0, m)
+
+    def moved(self, w: Values, direction: Values, lr: float, decay: float, scale: float) -> Values:
+        return (1 - lr * decay) * w - lr * scale * direction
+
+    def step_scale(self, w: Array) -> float:
+        return math.sqrt(max(1, w.shape[1] / w.shape[0]))
+
+
+def orthogonalized(u: Array) -> Array:
+    """u with its singular values brought near 1, so rare directions move as far as common ones.
+
+    Each Newton-Schulz step turns every singular value s into a s + b s^3 + c s^5.
+    """
+    if len(u) > u.shape[1]:  # The smaller of the two Gram matrices is cheaper.
+        return orthogonalized(u.T).T
+    a, b, c = NEWTON_SCHULZ
+    x: Array = u / (np.linalg.norm(u) + NEWTON_SCHULZ_EPS)
+    for _ in range(NEWTON_SCHULZ_STEPS):
+        gram = x @ x.T
+        x = a * x + (b * gram + c * gram @ gram) @ x
+    return x
 
 
 class RMSprop(Optimizer):

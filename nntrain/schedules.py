@@ -54,6 +54,15 @@ class Cosine(Schedule):
         return _ease(1, self.final, (elapsed - self.warmup) / max(epochs - self.warmup, 1e-9))
 
 
+class Linear(Schedule):
+    """The rate is held, and then falls in a straight line to 0."""
+
+    hold: float = option(0.0, "The share of training before it starts to fall.", ge=0, lt=1)
+
+    def curve(self, elapsed: Array, epochs: int, losses: Sequence[float]) -> Array:
+        return np.asarray(np.minimum(1, (1 - elapsed / epochs) / (1 - self.hold)))
+
+
 class OneCycle(Schedule):
     """The rate rises from a 25th of `lr` to `lr`, then falls to almost 0, along two cosines."""
 

@@ -80,7 +80,9 @@ class Choice(Options):
     def type_name(cls) -> str:
         if not cls.is_built_in():
             return cls.__name__
-        return re.sub("(?<=[a-z])(?=[A-Z][a-z])", "_", cls.__name__).lower()
+        return re.sub(
+            "(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Z]{3})(?=[A-Z][a-z])", "_", cls.__name__
+        ).lower()
 
     @classmethod
     def known(cls, plugins: Iterable[type["Choice"]] = ()) -> dict[str, type[Self]]:

@@ -19,8 +19,8 @@ from nntrain.core.notices import notices
 # Not full fastmath, which assumes that no NaN exists and so would hide divergence.
 _SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 _SHARED_MODULES = (
-    *("compiler", "kernels", "vectors", "primitives", "functions"),
-    *("products/blas", "products/sparse"),
+    *("compiler", "kernels", "vectors", "primitives", "functions", "draws"),
+    *("products/blas", "products/panels", "products/single", "products/sparse"),
 )
 _SOURCES = (Path(__file__).parent / f"{name}.py" for name in _SHARED_MODULES)
 _SHARED = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))

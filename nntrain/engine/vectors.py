@@ -26,7 +26,7 @@ def widest(values: int, itemsize: int, registers: int = 1) -> int:
 
 
 class Lanes(types.Type):  # type: ignore[misc]
-    """Supports lanes + lanes, lanes - lanes, and number * lanes."""
+    """Supports +, - and * between two of them, and number * lanes."""
 
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
@@ -59,6 +59,7 @@ def _define(operation: Any, instruction: str, left: Any) -> None:
 _define(operator.add, "fadd", Lanes)
 _define(operator.iadd, "fadd", Lanes)
 _define(operator.sub, "fsub", Lanes)
+_define(operator.mul, "fmul", Lanes)
 _define(operator.mul, "fmul", types.Number)
 
 
@@ -94,12 +95,29 @@ def load(_: Any, array: Any, start: Any, width: Any) -> Any:
 
 
 @_instruction
+def value_at(_: Any, array: Any, position: Any) -> Any:
+    def lower(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        data = context.make_array(array)(context, builder, given[0]).data
+        return builder.load(builder.gep(data, [given[1]]))
+
+    return array.dtype(array, types.intp), lower
+
+
+@_instruction
 def put(_: Any, array: Any, start: Any, vector: Any) -> Any:
     def lower(context: Any, builder: Any, _: Any, given: Any) -> None:
         address = _address(context, builder, array, given[0], given[1], vector.width)
         builder.store(given[2], address, align=1)
 
     return types.void(array, types.intp, vector), lower
+
+
+@_instruction
+def larger(_: Any, a: Any, b: Any) -> Any:
+    def lower(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *given), *given)
+
+    return a(a, b), lower
 
 
 @_instruction

@@ -10,7 +10,10 @@ from onnx import ModelProto, helper, numpy_helper
 import nntrain
 from nntrain.core.blame import blaming
 from nntrain.core.errors import InputError
-from nntrain.layers.base import Layer, Sublayer
+from nntrain.layers.base import Layer, Own, Sublayer
+from nntrain.layers.steps import export_real_lengths
+from nntrain.network import Network
+from nntrain.network.padding import MaskedPasses
 
 _OPSETS = {"": 20, "ai.onnx.ml": 2}
 _IR_VERSION = 9
@@ -23,6 +26,8 @@ class GraphBuilder:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.inputs: list[Any] = []
+        self._input_lengths = ""
+        self._lengths: dict[int, str] = {}
 
     def __getattr__(self, operator: str) -> Callable[..., str]:
         return partial(self._node, operator)
@@ -31,7 +36,33 @@ class GraphBuilder:
         self.inputs.append(_described(name, dtype, shape))
         return name
 
+    def lengths(self, own: Own) -> str | None:
+        return self._lengths.get(id(own))
+
+    def network(self, network: Network, x: str) -> str:
+        """Add a network's layers, which must run as they are written."""
+        if network.padding is not None:
+            self._input_lengths = export_real_lengths(x, network.input_shape, network.padding, self)
+        if network.padded:
+            x = self.Where(self.IsNaN(x), 0.0, x)
+        self._lengths.clear()
+        for sublayer in network.batch(1, training=False).own.parts:
+            x = self.layer(sublayer, x)
+        return x
+
     def layer(self, sublayer: Sublayer, x: str) -> str:
+        passes, own = sublayer.passes, sublayer.own
+        if not isinstance(passes, MaskedPasses):
+            return self._exported(sublayer, x)
+        if own.lengths is not None:
+            self._lengths[id(own)] = self.Gather(passes.input.table, self._input_lengths)
+        y = self._exported(sublayer, x)
+        if passes.output is None:
+            return y
+        lengths = self.Unsqueeze(self.Gather(passes.output.table, self._input_lengths), [1, 2])
+        return self.Where(self.Less(np.arange(own.output_shape[0])[:, None], lengths), y, 0.0)
+
+    def _exported(self, sublayer: Sublayer, x: str) -> str:
         layer = sublayer.layer
         # A subclass that computes something else cannot rely on its parent's export.
         for kind in (base for base in type(layer).__mro__ if issubclass(base, Layer)):

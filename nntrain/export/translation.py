@@ -8,7 +8,6 @@ from nntrain.core.errors import InputError
 from nntrain.data.inputs import Input
 from nntrain.export.graph import GraphBuilder
 from nntrain.model import Member, Model
-from nntrain.network import Network
 from nntrain.tasks import TASKS
 
 _MOST_WEIGHTS = 500_000_000  # An ONNX file holds 2 GB.
@@ -45,10 +44,7 @@ def _mean(onnx: GraphBuilder, parts: list[str]) -> str:
 
 def _scores(onnx: GraphBuilder, x: str, member: Member, model: Model) -> str:
     # The fast engine fuses layers, so they are taken from a network that runs each as written.
-    network = Network(member.network.layers, member.network.input_shape, engine="numpy")
-    network.arena.values[...] = member.network.arena.values
-    outputs = member.encoder.export(x, onnx)
-    for sublayer in network.batch(1, training=False).own.parts:
-        outputs = onnx.layer(sublayer, outputs)
+    network = member.network.rebuilt(engine="numpy")
+    outputs = onnx.network(network, member.encoder.export(x, onnx))
     scores = model.task.export_scores(model.head, outputs, network.output_shape, onnx)
     return onnx.Add(onnx.Mul(onnx.Cast(scores, to=np.float64), member.scale), member.offset)

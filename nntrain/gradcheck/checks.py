@@ -77,10 +77,17 @@ def check_stack(
 def written_parts(block: Part, key: Key = ()) -> Iterator[tuple[Key, Part]]:
     """The layers that the config spells out, inner ones first, each with its place there."""
     for part in block.plan.parts:
-        inner = (*key, "layers" if block.key else block.name, part.key[-1]) if part.key else key
+        inner = (*key, *_list_key(block), part.key[-1]) if part.key else key
         yield from written_parts(part, inner)
         if part.key:
             yield inner, part
+
+
+def _list_key(block: Part) -> Key:
+    """Where a block's config holds these layers. The branches of a concat are named by number."""
+    if block.key:
+        return ("layers",)
+    return ("branches", int(block.name)) if block.name.isdecimal() else (block.name,)
 
 
 def run_check(name: str, findings: Iterable[Finding]) -> Check:

@@ -12,35 +12,51 @@ from nntrain.layers.activations import (
     SiLU,
     Tanh,
 )
+from nntrain.layers.attention import Attention
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
-from nntrain.layers.blocks import Gated, Repeat, Residual
+from nntrain.layers.blocks import Concat, Gated, Repeat, Residual
 from nntrain.layers.convolution import Conv1d, Conv2d
 from nntrain.layers.dense import Dense, ScaledDense
 from nntrain.layers.dropout import Dropout
-from nntrain.layers.embedding import Embedding
+from nntrain.layers.embedding import Embedding, Positions
 from nntrain.layers.initializers import weights
-from nntrain.layers.normalization import BatchNorm, LayerNorm
-from nntrain.layers.pooling import AvgPool1d, AvgPool2d, GlobalAvgPool, MaxPool1d, MaxPool2d
+from nntrain.layers.normalization import BatchNorm, LayerNorm, RMSNorm
+from nntrain.layers.pooling import (
+    AvgPool1d,
+    AvgPool2d,
+    GlobalAvgPool,
+    GlobalMaxPool,
+    MaxPool1d,
+    MaxPool2d,
+)
+from nntrain.layers.recurrent import GRU, LSTM
 from nntrain.layers.sequence import Sequence
 from nntrain.layers.shapes import Flatten, Reshape
 from nntrain.layers.softmax import LogSoftmax, Softmax
+from nntrain.layers.upsampling import ConvTranspose2d, Upsample2d
 
 __all__ = [
     "ELU",
     "GELU",
+    "GRU",
+    "LSTM",
     "SELU",
     "Activation",
+    "Attention",
     "AvgPool1d",
     "AvgPool2d",
     "BatchNorm",
+    "Concat",
     "Conv1d",
     "Conv2d",
+    "ConvTranspose2d",
     "Dense",
     "Dropout",
     "Embedding",
     "Flatten",
     "Gated",
     "GlobalAvgPool",
+    "GlobalMaxPool",
     "Graph",
     "Layer",
     "LayerNorm",
@@ -52,6 +68,8 @@ __all__ = [
     "Own",
     "Param",
     "Plan",
+    "Positions",
+    "RMSNorm",
     "ReLU",
     "Repeat",
     "Reshape",
@@ -62,5 +80,6 @@ __all__ = [
     "Sigmoid",
     "Softmax",
     "Tanh",
+    "Upsample2d",
     "weights",
 ]

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol, cast
 
 import numpy as np
 from pydantic import Field
@@ -64,8 +64,20 @@ class Layer(Choice):
         stacks = (value for _, value in self if isinstance(value, tuple))
         return sum(item.layer_count() for s in stacks for item in s if isinstance(item, Layer)) or 1
 
+    def output_lengths(self, lengths: Array, plan: "Plan", shape: Shape) -> Array | None:
+        """For padded sequences of `shape` with these real lengths, give the outputs' real lengths.
+
+        None says that the output is no longer a sequence. By default, it is one if it has as many
+        steps as the input.
+        """
+        return lengths if len(plan.shape) == 2 and plan.shape[0] == shape[0] else None
+
     def index_limit(self) -> int | None:
         """If the inputs are indices, which have no gradient, return how many there are."""
+        return None
+
+    def padding_token(self) -> int | None:
+        """If the inputs are indices, return the one that pads the end of a sequence."""
         return None
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -88,6 +100,8 @@ class Param:
     init: Initializer | float = 0.0
     decay: bool = False
     """Whether weight decay applies. It suits weights, but not biases or scales."""
+    is_table: bool = False
+    """Whether its rows are looked up, as in an embedding, and not multiplied with."""
 
 
 @dataclass(frozen=True)
@@ -178,6 +192,9 @@ class Own:
     rng: "np.random.Generator"
     grad: SimpleNamespace
     parts: list["Sublayer"]
+    lengths = cast("Array | None", None)
+    """For padded sequences, each sample's number of real steps. The builder keeps x, y and dy at 0
+    in the padding, so only a layer that combines steps needs this."""
 
     if TYPE_CHECKING:
 
@@ -217,3 +234,6 @@ class Graph(Protocol):
 
     def layer(self, sublayer: Sublayer, x: str) -> str:
         """Add a layer that is inside a block."""
+
+    def lengths(self, own: Own) -> str | None:
+        """`own.lengths` as int64, or None if there is no padding."""

@@ -1,14 +1,19 @@
 """Layers that hold other layers."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from nntrain.core.options import option
+import numpy as np
+from pydantic import BeforeValidator
+
+from nntrain.core.errors import SettingError
+from nntrain.core.options import one_or_many, option
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import spell_shape
 from nntrain.layers.base import Graph, Layer, Own, Part, Plan, Stack
 from nntrain.layers.convolution import Conv1d, Conv2d
 from nntrain.layers.dense import Dense
 from nntrain.layers.sequence import Sequence, plan_branch
+from nntrain.layers.shapes import Reshape
 
 
 class Repeat(Sequence):
@@ -100,6 +105,51 @@ class Gated(Layer):
     def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
         dense = {"type": "dense", "units": 4}
         return [({"layers": [dense], "gate": [dense, "sigmoid"]}, (7,))]
+
+
+class Concat(Layer):
+    """y = the branches' outputs side by side, along the last axis. An empty branch gives x."""
+
+    branches: tuple[Annotated[Stack, BeforeValidator(one_or_many)], ...] = option(
+        ..., "Each is a list of layers, and all of them get x.", min_length=1
+    )
+
+    def plan(self, shape: Shape) -> Plan:
+        parts = []
+        for index, layers in enumerate(self.branches):
+            try:
+                branch = plan_branch(str(index), layers or (Reshape(shape=shape),), shape)
+            except SettingError as error:
+                raise SettingError(error.message, ("branches", index, *error.key[1:])) from error
+            parts.append(branch)
+        shapes = [part.plan.shape for part in parts]
+        if len({output[:-1] for output in shapes}) > 1:
+            raise ValueError(
+                f"cannot join {', '.join(map(spell_shape, shapes))}. Give the branches' outputs "
+                "the same shape, apart from the last axis."
+            )
+        return Plan((*shapes[0][:-1], sum(output[-1] for output in shapes)), parts=tuple(parts))
+
+    def layer_count(self) -> int:
+        return sum(layer.layer_count() for layers in self.branches for layer in layers) or 1
+
+    def forward(self, x: Array, y: Array, own: Own) -> None:
+        y[...] = np.concatenate([branch.forward(x) for branch in own.parts], axis=-1)
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
+        """Each branch gets its own slice of dy; dx is the sum of what they give back."""
+        ends = np.cumsum([branch.y.shape[-1] for branch in own.parts])
+        slices = np.split(dy, ends[:-1], axis=-1)
+        dx[...] = sum(branch.backward(x, d) for branch, d in zip(own.parts, slices, strict=True))
+
+    def export(self, x: str, own: Own, onnx: Graph) -> str:
+        return onnx.Concat(*(onnx.layer(branch, x) for branch in own.parts), axis=-1)
+
+    @classmethod
+    def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
+        dense = {"type": "dense", "units": 3}
+        branches = [[dense, "tanh"], [], ["sigmoid", dense], "tanh"]
+        return [({"branches": branches}, (4,)), ({"branches": branches[:2]}, (3, 2))]
 
 
 def _projection(shape: Shape, output: Shape) -> Layer:

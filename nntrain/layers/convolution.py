@@ -11,7 +11,7 @@ from nntrain.core.options import Size, option
 from nntrain.core.types import Array, Shape
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.layers.initializers import INIT_HELP, InitName, weights
-from nntrain.layers.window import PADDING_HELP, Padding, Window, export_window
+from nntrain.layers.window import PADDING_HELP, Padding, Window, export_window, shortened
 
 _KERNEL_HELP = "The window."
 _STRIDE_HELP = "The step between windows."
@@ -60,7 +60,7 @@ class Conv2d(Layer):
         padded = own.window.pad(x)
         y[...] = own.bias
         for p, q in np.ndindex(own.weight.shape[:2]):
-            pixels = _at(p, q, padded, own.window)
+            pixels = pixels_at(p, q, padded, own.window)
             for c, f in self._groups(own):
                 y[..., f] += pixels[..., c] @ own.weight[p, q, :, f]
 
@@ -73,7 +73,10 @@ class Conv2d(Layer):
         each_pixel = (0, 1, 2)
         own.grad.bias[...] = dy.sum(each_pixel)
         for p, q in np.ndindex(own.weight.shape[:2]):
-            pixels, dpixels = _at(p, q, padded, own.window), _at(p, q, dpadded, own.window)
+            pixels, dpixels = (
+                pixels_at(p, q, padded, own.window),
+                pixels_at(p, q, dpadded, own.window),
+            )
             for c, f in self._groups(own):
                 dw = np.tensordot(pixels[..., c], dy[..., f], axes=(each_pixel, each_pixel))
                 own.grad.weight[p, q, :, f] = dw
@@ -103,7 +106,7 @@ class Conv2d(Layer):
         ]
 
 
-def _at(p: int, q: int, images: Array, window: Window) -> Array:
+def pixels_at(p: int, q: int, images: Array, window: Window) -> Array:
     """A view whose pixel [i, j] is the images' [i stride + p dilation, j stride + q dilation]."""
     rows, columns = window.rows, window.columns
     view = images[:, p * rows.dilation :: rows.stride, q * columns.dilation :: columns.stride]
@@ -122,6 +125,9 @@ class Conv1d(Conv2d):
     kernel: PositiveInt = option(3, _KERNEL_HELP)
     stride: PositiveInt = option(1, _STRIDE_HELP)
     dilation: PositiveInt = option(1, _DILATION_HELP)
+
+    def output_lengths(self, lengths: Array, plan: Plan, shape: Shape) -> Array:
+        return shortened(lengths, plan.facts["window"], self.padding)
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
         super().forward(x[:, None], y[:, None], _with_one_row(own))

@@ -3,44 +3,54 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from nntrain.core.options import option
 from nntrain.core.types import Array, Shape
-from nntrain.core.wording import spell_shape
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.layers.initializers import INIT_HELP, InitName, weights
 
 
 class Dense(Layer):
-    """y = x W + b, from (inputs,) to (units,). W is (inputs, units), and b is (units,)."""
+    """y = x W + b, along the last axis: from (..., inputs) to (..., units).
+
+    W is (inputs, units), and b is (units,).
+    """
 
     units: int | None = option(None, "Outputs. The last dense may leave them to the data.", gt=0)
     init: InitName = option("he_uniform", INIT_HELP)
+    bias: bool = option(True, "Whether there is a b.", exclude_if=bool)
 
     def plan(self, shape: Shape) -> Plan:
-        if len(shape) != 1:
-            raise ValueError(
-                f'needs flat input, but gets {spell_shape(shape)}. Add "flatten" before it.'
-            )
         if self.units is None:
             raise ValueError("needs units: only the last dense can leave them to the data.")
-        params = {"weight": weights((*shape, self.units), self.init), "bias": Param((self.units,))}
-        return Plan((self.units,), params)
+        params = {"weight": weights((shape[-1], self.units), self.init)}
+        if self.bias:
+            params["bias"] = Param((self.units,))
+        return Plan((*shape[:-1], self.units), params)
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        y[...] = x @ own.weight + own.bias
+        y[...] = x @ own.weight
+        if self.bias:
+            y += own.bias
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """dW = x^T dy, db = the sum of dy over the samples, and dx = dy W^T."""
-        own.grad.weight[...] = x.T @ dy
-        own.grad.bias[...] = dy.sum(axis=0)
+        own.grad.weight[...] = rows(x).T @ rows(dy)
+        if self.bias:
+            own.grad.bias[...] = rows(dy).sum(axis=0)
         dx[...] = dy @ own.weight.T
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        return onnx.Gemm(x, own.weight, own.bias)
+        return self.export_with(own.weight, x, own, onnx)
+
+    def export_with(self, weight: Array, x: str, own: Own, onnx: Graph) -> str:
+        y = onnx.MatMul(x, weight)
+        return onnx.Add(y, own.bias) if self.bias else y
 
     @classmethod
     def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
-        return [({"units": 4}, (7,)), ({"units": 1}, (1,))]
+        return [({"units": 4}, (7,)), ({"units": 1}, (1,)), ({"units": 3, "bias": False}, (4, 2))]
 
 
 class ScaledDense(Dense):
@@ -53,17 +63,16 @@ class ScaledDense(Dense):
 
     def plan(self, shape: Shape) -> Plan:
         plan = super().plan(shape)
-        return replace(plan, params={**plan.params, "s": Param(shape)})
+        return replace(plan, params={**plan.params, "s": Param(shape[-1:])})
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        y[...] = (x * self.gain(own)) @ own.weight + own.bias
+        super().forward(x * self.gain(own), y, own)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """With u = x g and du = dy W^T: dW = u^T dy, ds = speed sum(du x), and dx = du g."""
-        du = dy @ own.weight.T
-        own.grad.weight[...] = (x * self.gain(own)).T @ dy
-        own.grad.bias[...] = dy.sum(axis=0)
-        own.grad.s[...] = self.speed * (du * x).sum(axis=0)
+        du = np.empty_like(x)
+        super().backward(x * self.gain(own), y, dy, du, own)
+        own.grad.s[...] = self.speed * rows(du * x).sum(axis=0)
         dx[...] = du * self.gain(own)
 
     def gain(self, own: Own) -> Array:
@@ -71,4 +80,9 @@ class ScaledDense(Dense):
         return g
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        return onnx.Gemm(x, self.gain(own)[:, None] * own.weight, own.bias)
+        return self.export_with(self.gain(own)[:, None] * own.weight, x, own, onnx)
+
+
+def rows(x: Array) -> Array:
+    """x as a matrix, with a row for each step or pixel of each sample."""
+    return x.reshape(-1, x.shape[-1])

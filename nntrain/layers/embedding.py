@@ -1,4 +1,4 @@
-"""A learned vector for each token."""
+"""A learned vector for each token, or for each position."""
 
 import math
 from typing import Any
@@ -9,6 +9,7 @@ from nntrain.core.errors import InputError
 from nntrain.core.options import option
 from nntrain.core.types import Array, Shape
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
+from nntrain.layers.steps import require_sequence
 
 
 class Embedding(Layer):
@@ -19,17 +20,26 @@ class Embedding(Layer):
 
     tokens: int = option(..., "How many there are: inputs run from 0 to one less.", gt=0, le=2**24)
     units: int = option(..., "The length of each token's vector.", gt=0)
+    padding: int | None = option(
+        None,
+        "The token that pads the end of a short sequence.",
+        ge=0,
+        exclude_if=lambda token: token is None,
+    )
 
     def plan(self, shape: Shape) -> Plan:
-        def draw(rng: "np.random.Generator", shape: Shape) -> Array:
-            return rng.normal(0, 1 / math.sqrt(self.units), shape)
-
-        return Plan(
-            (*shape, self.units), {"weight": Param((self.tokens, self.units), draw, decay=True)}
-        )
+        if self.padding is not None and (len(shape) != 1 or self.padding >= self.tokens):
+            raise ValueError(
+                f"can have padding only for rows of tokens, and below its {self.tokens} tokens. "
+                "Change padding, or remove it."
+            )
+        return Plan((*shape, self.units), {"weight": _table(self.tokens, self.units)})
 
     def index_limit(self) -> int:
         return self.tokens
+
+    def padding_token(self) -> int | None:
+        return self.padding
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
         valid = (x >= 0) & (x < self.tokens) & (x == np.floor(x))
@@ -51,7 +61,41 @@ class Embedding(Layer):
 
     @classmethod
     def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
-        return [({"tokens": 6, "units": 3}, (4,))]
+        return [({"tokens": 6, "units": 3}, (4,)), ({"tokens": 3, "units": 2, "padding": 0}, (4,))]
+
+
+class Positions(Layer):
+    """y = x + W, with a learned row of W for each step; the shape (steps, width) is kept.
+
+    Attention alone cannot tell in which order the steps came.
+    """
+
+    def plan(self, shape: Shape) -> Plan:
+        return Plan(shape, {"weight": _table(*require_sequence(shape))})
+
+    def forward(self, x: Array, y: Array, own: Own) -> None:
+        y[...] = x + own.weight
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
+        """dW = the sum of dy over the samples, and dx = dy."""
+        own.grad.weight[...] = dy.sum(axis=0)
+        dx[...] = dy
+
+    def export(self, x: str, own: Own, onnx: Graph) -> str:
+        return onnx.Add(x, own.weight)
+
+    @classmethod
+    def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
+        return [({}, (6, 4))]
+
+
+def _table(rows: int, units: int) -> Param:
+    """Random vectors whose length is about 1."""
+
+    def draw(rng: "np.random.Generator", shape: Shape) -> Array:
+        return rng.normal(0, 1 / math.sqrt(units), shape)
+
+    return Param((rows, units), draw, decay=True, is_table=True)
 
 
 class TokenError(InputError):

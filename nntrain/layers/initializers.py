@@ -9,13 +9,24 @@ from nntrain.core.types import Array, Shape
 from nntrain.layers.base import Param
 
 InitName = Literal[
-    "he_uniform", "he_normal", "glorot_uniform", "glorot_normal", "lecun_uniform", "lecun_normal"
+    "he_uniform",
+    "he_normal",
+    "glorot_uniform",
+    "glorot_normal",
+    "lecun_uniform",
+    "lecun_normal",
+    "zeros",
 ]
-INIT_HELP = "First weights: He suits the ReLU family, Glorot tanh and sigmoid, and LeCun SELU."
+INIT_HELP = (
+    "First weights: He suits the ReLU family, Glorot tanh and sigmoid, LeCun SELU, and zeros the "
+    "end of a residual branch."
+)
 
 
 def weights(shape: Shape, init: InitName = "he_uniform") -> Param:
     """Random weights, shaped (..., inputs, outputs), that weight decay applies to."""
+    if init == "zeros":
+        return Param(shape, 0.0, decay=True)
     rule, _, distribution = init.partition("_")
     fan_in = math.prod(shape[:-1])
     fan_out = math.prod(shape[:-2]) * shape[-1]

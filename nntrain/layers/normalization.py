@@ -5,6 +5,8 @@ import numpy as np
 from nntrain.core.options import option
 from nntrain.core.types import Array, Shape
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
+from nntrain.layers.dense import rows
+from nntrain.layers.steps import real_steps
 
 _EPS_HELP = "Added to the variance, so that nothing is divided by zero."
 
@@ -31,14 +33,15 @@ class BatchNorm(Layer):
         )
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        axes = _all_but_last(x)
         if self.uses_batch(x, own):
-            mean, variance = x.mean(axes), x.var(axes)
+            values = _real_rows(x, own)
+            mean, variance = values.mean(axis=0), values.var(axis=0)
             own.seen += 1
             # The first batches are averaged evenly, so that the starting values leave no trace.
             share = max(self.momentum, 1 / own.seen[0])
             own.mean += share * (mean - own.mean)
-            own.variance += share * (x.var(axes, ddof=1) - own.variance)
+            unbiased = variance * len(values) / max(len(values) - 1, 1)
+            own.variance += share * (unbiased - own.variance)
         else:
             mean, variance = own.mean, own.variance
         own.deviation[...] = np.sqrt(variance + self.eps)
@@ -57,12 +60,13 @@ class BatchNorm(Layer):
         own.grad.shift[...] = dy.sum(axes)
         dn = own.scale * dy
         if self.uses_batch(x, own):
-            dx[...] = (dn - dn.mean(axes) - n * (dn * n).mean(axes)) / own.deviation
+            mean_dn, mean_dn_n = (_real_rows(u, own).mean(axis=0) for u in (dn, dn * n))
+            dx[...] = (dn - mean_dn - n * mean_dn_n) / own.deviation
         else:
             dx[...] = dn / own.deviation
 
     def uses_batch(self, x: Array, own: Own) -> bool:
-        return own.training and x.size > x.shape[-1]
+        return own.training and len(rows(x)) > 1
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         gain = own.scale / np.sqrt(own.variance + self.eps)
@@ -100,6 +104,36 @@ class LayerNorm(Layer):
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return onnx.LayerNormalization(x, own.scale, own.shift, epsilon=self.eps)
+
+
+class RMSNorm(Layer):
+    """y = scale x / sqrt(mean(x^2) + eps), taken along the last axis."""
+
+    eps: float = option(1e-5, "Added to the mean, so that nothing is divided by zero.", gt=0)
+
+    def plan(self, shape: Shape) -> Plan:
+        return Plan(shape, {"scale": Param(shape[-1:], 1.0)}, scratch={"root": (*shape[:-1], 1)})
+
+    def forward(self, x: Array, y: Array, own: Own) -> None:
+        own.root[...] = np.sqrt(_mean(x**2) + self.eps)
+        y[...] = own.scale * x / own.root
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
+        """With n = x / root and dn = scale dy: dscale = sum(dy n), and
+        dx = (dn - n mean(dn n)) / root.
+        """
+        n, dn = x / own.root, own.scale * dy
+        own.grad.scale[...] = (dy * n).sum(_all_but_last(x))
+        dx[...] = (dn - n * _mean(dn * n)) / own.root
+
+    def export(self, x: str, own: Own, onnx: Graph) -> str:
+        root = onnx.Sqrt(onnx.Add(onnx.ReduceMean(onnx.Mul(x, x), [-1]), self.eps))
+        return onnx.Mul(onnx.Div(x, root), own.scale)
+
+
+def _real_rows(x: Array, own: Own) -> Array:
+    """A row for each sample, pixel or step that is not padding."""
+    return rows(x) if own.lengths is None else np.asarray(x[real_steps(x, own)])
 
 
 def _all_but_last(x: Array) -> tuple[int, ...]:

@@ -26,7 +26,7 @@ class Softmax(Layer):
 
         Summed against dy[k], that gives dx = y (dy - sum(y dy)).
         """
-        dx[...] = y * (dy - (y * dy).sum(axis=-1, keepdims=True))
+        dx[...] = softmax_gradient(y, dy)
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         return onnx.Softmax(x)
@@ -56,6 +56,12 @@ def softmax(x: Array) -> Array:
     exp: Array = np.exp(_less_the_largest(x))
     exp /= exp.sum(axis=-1, keepdims=True)
     return exp
+
+
+def softmax_gradient(y: Array, dy: Array) -> Array:
+    """dx, where y = softmax(x)."""
+    dx: Array = y * (dy - (y * dy).sum(axis=-1, keepdims=True))
+    return dx
 
 
 def log_softmax(x: Array) -> Array:

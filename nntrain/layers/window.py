@@ -87,6 +87,13 @@ class Window(NamedTuple):
         return padded[:, top : top + self.rows.length, left : left + self.columns.length]
 
 
+def shortened(lengths: Array, window: Window, padding: Padding) -> Array:
+    """How many outputs a window gives over sequences of these lengths. Each gives at least one."""
+    _, size, stride, dilation, *_ = window.columns
+    span = 1 if padding == "same" else (size - 1) * dilation + 1
+    return np.asarray(np.maximum((lengths - span) // stride + 1, 1))
+
+
 def export_window(
     operator: Callable[..., str],
     x: str,

@@ -11,49 +11,12 @@ from nntrain.core.errors import InputError
 from nntrain.core.machine import ProcessLock
 from nntrain.core.types import Array
 from nntrain.data.dataset import Dataset
-from nntrain.data.encoding.base import Encoder
 from nntrain.data.options import Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import require_present
-from nntrain.model.trends import Trends
-from nntrain.network import Network
+from nntrain.model.member import Member
 from nntrain.network.head import Head
 from nntrain.tasks import Decision, Results, Task
-
-
-@dataclass(frozen=True)
-class Member:
-    """One member of an ensemble: a network, with what was fitted on its training rows."""
-
-    fold: int
-    encoder: Encoder
-    network: Network
-    scale: Array
-    offset: Array
-    """Scores are multiplied by `scale` and shifted by `offset`. That restores a target's units,
-    or removes the bias that class weights cause."""
-    trends: Trends | None = None
-
-    def encode(self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None) -> None:
-        """Make the network's inputs, with the engine that the network uses."""
-        fill = self.encoder.fill_fast if self.network.engine == "fast" else self.encoder.fill
-        fill(x, rows, out, inner_folds)
-
-    def outputs(self, x: Array, rows: Array) -> Array:
-        result = np.empty((len(rows), *self.network.output_shape), np.float32)
-
-        def work(some: slice, thread: int) -> None:
-            result[some] = self.block_outputs(x, rows[some].astype(np.intp), thread)
-
-        self.network.in_blocks(len(rows), work)
-        return result
-
-    def block_outputs(self, x: Array, rows: Array, thread: int) -> Array:
-        """The result is a buffer, which the thread's next block overwrites."""
-        batch = self.network.scoring_batch(len(rows), thread)
-        self.encode(x, rows, batch.x)
-        batch.forward()
-        return batch.y
 
 
 @dataclass(frozen=True, repr=False)

@@ -14,13 +14,14 @@ from nntrain.core.options import Options
 from nntrain.core.tensorfile import prefixed, under
 from nntrain.core.types import Array, Engine
 from nntrain.data.encoding.columns import ColumnEncoder
-from nntrain.data.encoding.scaler import Scaler
+from nntrain.data.encoding.scaler import Scaler, SequenceScaler
 from nntrain.data.reading.sources import AnySchema
 from nntrain.engine.selftest import usable_engine
 from nntrain.layers.base import Stack
 from nntrain.losses import Loss
+from nntrain.model.member import Member
 from nntrain.model.migrations import MIGRATIONS
-from nntrain.model.model import Member, Model
+from nntrain.model.model import Model
 from nntrain.model.trends import Trends
 from nntrain.network import Network
 from nntrain.network.head import Head
@@ -28,7 +29,7 @@ from nntrain.network.links import Link
 from nntrain.network.planning import plan_stack
 from nntrain.tasks import Decision
 
-_ENCODERS: dict[str, Any] = {kind.kind: kind for kind in (Scaler, ColumnEncoder)}
+_ENCODERS: dict[str, Any] = {kind.kind: kind for kind in (Scaler, SequenceScaler, ColumnEncoder)}
 
 
 class _Description(Options):
@@ -98,7 +99,13 @@ def load(
                     f"{shown(path)}: its stack needs more weights than it holds. Copy it again, "
                     "and use the plugins that it was trained with."
                 )
-            network = Network(head.trained(engine), encoder.shape, threads=threads, engine=engine)
+            network = Network(
+                head.trained(engine),
+                encoder.shape,
+                threads=threads,
+                engine=engine,
+                padded=encoder.keeps_padding,
+            )
             network.arena.fill(network.arena.values, weights)
             members.append(Member(fold, encoder, network, own["scale"], own["offset"], trends))
         if not saved.folds:

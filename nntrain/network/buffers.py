@@ -16,6 +16,7 @@ from nntrain.engine.team import PRODUCTS_PER_VALUE, PRODUCTS_WORTH_SHARING, NumP
 from nntrain.engine.twins import SequenceTwin, TeamOwn
 from nntrain.layers.base import Passes, Sublayer
 from nntrain.network.arena import Arena
+from nntrain.network.padding import Lengths, MaskedPasses, PaddedPasses, Side
 from nntrain.network.passes import CheckedPasses, WrittenPasses
 from nntrain.network.substitution import Node
 
@@ -33,9 +34,10 @@ class Batch:
     y: Array
     dy: Array
     dx: Array
+    has_twin: bool
 
     def __post_init__(self) -> None:
-        taped = isinstance(self.passes, CheckedPasses)
+        taped = self.has_twin
         forward = partial(self.passes.forward, self.x, self.y, self.own)
         backward = partial(self.passes.backward, self.x, self.y, self.dy, self.dx, self.own)
         self.forward = Repeated(forward) if taped else forward
@@ -44,7 +46,7 @@ class Batch:
     def outputs(self) -> list[Array]:
         """Where each layer of the stack wrote its output. In a twin, the last writes to y."""
         outputs = [part.y for part in self.own.parts]
-        return [*outputs[:-1], self.y] if isinstance(self.passes, CheckedPasses) else outputs
+        return [*outputs[:-1], self.y] if self.has_twin else outputs
 
     def sublayers(self) -> Iterator[Sublayer]:
         """Every layer that runs, at any depth."""
@@ -65,6 +67,7 @@ class Buffers:
         threads: int,
         capacity: int,
         fast: bool,
+        padding: float | None = None,
     ) -> None:
         self.root, self.arena, self.rng, self.threads = root, arena, rng, threads
         self.capacity, self.fast = capacity, fast
@@ -74,6 +77,10 @@ class Buffers:
             key: aligned((size,), arena.values.dtype)
             for key, size in buffer_sizes(root, capacity, threads).items()
         }
+        self.padded = None if padding is None else Lengths(root.first, padding)
+        if self.padded is not None:
+            self.lengths = np.ones((len(self.padded.tables), capacity), np.int64)
+            self.arrays |= {f"real {key}": np.zeros_like(self.arrays[key]) for key in ("x", "dy")}
 
     def batch(self, rows: int, training: bool, needs_dx: bool = False) -> Batch:
         if (key := (rows, training, needs_dx)) not in self._batches:
@@ -90,7 +97,27 @@ class Buffers:
         inputs, outputs = (rows, *self.root.first.input_shape), (rows, *self.root.output_shape)
         x, y, dy, dx = map(self._view, ("x", "y", "dy", "dx"), (inputs, outputs, outputs, inputs))
         own = self._own("", self.root, rows, training, needs_dx)
-        return Batch(_passes(self.root, y), own, x, y, dy, dx)
+        passes = self._passes("", self.root, y, own)
+        if self.padded is not None:
+            assert isinstance(passes, MaskedPasses)
+            real = self._view("real x", inputs), self._view("real dy", outputs)
+            passes = PaddedPasses(passes, self.padded, self.lengths, *real)
+        return Batch(passes, own, x, y, dy, dx, self.root.twin is not None)
+
+    def _passes(self, name: str, node: Node, y: Array, own: TeamOwn) -> Passes:
+        layer = node.first.layer
+        passes = WrittenPasses(layer) if node.twin is None else CheckedPasses(node.twin, y)
+        if self.padded is None or name not in (places := self.padded.places):
+            return passes
+        last = name.removesuffix(node.first.name) + node.parts[-1].name if name else name
+        given, result = (
+            None if row is None else Side(self.padded.tables[row], self.lengths[row, : len(y)])
+            for row in (places[name][0], places.get(last, (None, None))[1])
+        )
+        assert given is not None
+        if getattr(layer, "axes", 1) == 1:  # A 2-D window takes the sequence for an image.
+            own.lengths = given.lengths
+        return MaskedPasses(passes, given, result)
 
     def _own(self, name: str, node: Node, rows: int, training: bool, needs_dx: bool) -> TeamOwn:
         training = training and not node.first.layer.frozen
@@ -104,7 +131,8 @@ class Buffers:
             y = self._view(f"{inner} y", (rows, *child.output_shape))
             dx = self._view(dx_key, (rows, *child.first.input_shape))
             inner_own = self._own(inner, child, rows, training, needs_dx)
-            own.parts.append(Sublayer(child.first.layer, _passes(child, y), inner_own, y, dx))
+            passes = self._passes(inner, child, y, inner_own)
+            own.parts.append(Sublayer(child.first.layer, passes, inner_own, y, dx))
             needs_dx = needs_dx or child.first.learns()
         return own
 
@@ -140,10 +168,6 @@ def buffer_sizes(root: Node, rows: int, threads: int) -> dict[str, int]:
         for child, key in zip(node.children, _dx_keys(name, node), strict=True):
             sizes[key] = max(sizes.get(key, 0), rows * math.prod(child.first.input_shape))
     return sizes
-
-
-def _passes(node: Node, y: Array) -> Passes:
-    return WrittenPasses(node.first.layer) if node.twin is None else CheckedPasses(node.twin, y)
 
 
 def _dx_keys(name: str, block: Node) -> list[str]:

@@ -35,6 +35,9 @@ class Network:
 
     With `engine="numpy"`, every layer runs its own `forward` and `backward`, and nothing is
     compiled.
+
+    With `padded=True`, samples are sequences of (steps, width), and steps at the end that are all
+    NaN are padding. An embedding with a `padding` token needs no such setting.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class Network:
         copy: bool = True,
         threads: int | None = None,
         engine: Engine = "fast",
+        padded: bool = False,
     ) -> None:
         self.layers = (layers,) if isinstance(layers, Layer) else tuple(layers)
         self.input_shape: Shape = tuple(map(int, input_shape))
@@ -57,6 +61,13 @@ class Network:
             raise InputError("input_shape must be one sample's positive sizes, such as (3,).")
         if self.dtype not in (np.float32, np.float64):
             raise InputError(f"dtype must be float32 or float64, but is {self.dtype}.")
+        if padded and len(self.input_shape) != 2:
+            raise InputError("padded=True needs an input_shape of (steps, width).")
+        token = self.layers[0].padding_token()
+        self.padded, self.padding = (
+            padded,
+            np.nan if padded else None if token is None else float(token),
+        )
         self.plan = plan = planning.plan_stack(self.layers, self.input_shape)
         self.output_shape = plan.plan.shape
         self.engine = usable_engine(engine)
@@ -80,7 +91,12 @@ class Network:
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies are built anew: views into the arena would come apart if they were copied."""
         build = partial(
-            Network, dtype=self.dtype, copy=self.copy, threads=self.cores, engine=self.engine
+            Network,
+            dtype=self.dtype,
+            copy=self.copy,
+            threads=self.cores,
+            engine=self.engine,
+            padded=self.padded,
         )
         return (
             build,
@@ -90,6 +106,27 @@ class Network:
 
     def __setstate__(self, state: tuple[Array, Any]) -> None:
         self.arena.values[...], self.rng.bit_generator.state = state
+
+    def rebuilt(
+        self,
+        layers: Iterable[Layer] | None = None,
+        input_shape: Shape | None = None,
+        engine: Engine | None = None,
+    ) -> "Network":
+        """Another network with these changes. It gets a copy of each array that both have."""
+        other = Network(
+            self.layers if layers is None else layers,
+            input_shape or self.input_shape,
+            dtype=self.dtype,
+            threads=self.cores,
+            engine=engine or self.engine,
+            padded=self.padded,
+        )
+        mine, theirs = (own.arena.named(own.arena.values) for own in (self, other))
+        other.arena.fill(
+            other.arena.values, {name: mine.get(name, new) for name, new in theirs.items()}
+        )
+        return other
 
     @property
     def params(self) -> dict[str, Array]:
@@ -194,7 +231,8 @@ class Network:
         return self._scoring[thread].batch(rows, training=False)
 
     def _buffers(self, threads: int, capacity: int) -> Buffers:
-        return Buffers(self.root, self.arena, self.rng, threads, capacity, self.engine == "fast")
+        fast = self.engine == "fast"
+        return Buffers(self.root, self.arena, self.rng, threads, capacity, fast, self.padding)
 
     def _by_name(self, flat: Array) -> dict[str, Array]:
         walk = self.plan.walk()

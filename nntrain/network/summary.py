@@ -40,4 +40,4 @@ def _layer_rows(block: Part, rows: int, prefix: str = "") -> Iterator[dict[str, 
 
 
 def _holds_layers(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(item, dict) for item in value)
+    return isinstance(value, list) and any(isinstance(item, dict | list) for item in value)

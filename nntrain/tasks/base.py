@@ -193,6 +193,8 @@ class Task(Options):
         head = Head(stack, self.default_loss(link, output) if loss is None else loss, link)
         if not self.accepts_output(output, head.loss):
             fix = f"Set units: {self.width}, or leave units out." if dense else 'End with "dense".'
+            if len(output) > 1:
+                fix = 'Add "flatten" or "global_avg_pool" before the dense layers.'
             raise SettingError(
                 f"gives {spell_shape(output)} outputs, but the target has {self.describe_width()}. "
                 + fix,

@@ -81,7 +81,14 @@ class Experiment:
         rng = np.random.default_rng([self.config.training.seed, 1, fold])
         engine = usable_engine(self.engine)
         layers = self.head.trained(engine)
-        network = Network(layers, encoder.shape, seed=rng, threads=threads, engine=engine)
+        network = Network(
+            layers,
+            encoder.shape,
+            seed=rng,
+            threads=threads,
+            engine=engine,
+            padded=encoder.keeps_padding,
+        )
         if weights is not None:
             network.arena.fill(network.arena.values, weights)
         elif self.inherited:

@@ -70,7 +70,7 @@ def _build(
 ) -> Experiment:
     assert config.model is not None
     schema, task = data.schema, data.schema.target
-    numbers = config.data.numbers or _default_scaling(config, data.train.x)
+    numbers = config.data.numbers or _default_scaling(config, data)
     options = config.data.model_copy(update={**schema.settings(), "numbers": numbers})
     folds = folds_of(config, data)
     follows_trends = task.extrapolates and config.training.calibrate and not options.legacy
@@ -94,6 +94,8 @@ def _build(
     head.require_tokens(data.train.x)
     head.require_tokens(data.validation.x)
     config = config.model_copy(update={"data": options, "model": head.stack, "loss": head.loss})
+    if head.stack[0].padding_token() is not None:
+        data = replace(data, schema=schema.with_padding_token())
     inherited = []
     if source is not None:
         for fold, encoder in enumerate(encoders):
@@ -118,11 +120,14 @@ def _train_pilot(
     return pilot.model([pilot.member(0, _PILOT_THREADS, weights)])
 
 
-def _default_scaling(config: Config, x: Array) -> str:
+def _default_scaling(config: Config, data: TrainingData) -> str:
     """The default for `data.numbers`: tokens stay as they are, and pixels are all scaled alike."""
     if config.model and config.model[0].index_limit():
         return "raw"
-    pixels = x.dtype == "uint8" or (x.ndim == 3 and x.shape[-1] > 16)
+    x = data.train.x
+    pixels = x.dtype == "uint8" or (
+        x.ndim == 3 and x.shape[-1] > 16 and not data.schema.holds_sequences
+    )
     return "shared" if pixels or config.reads_by_position() else "standard"
 
 

@@ -2,16 +2,18 @@
 
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.engine import updates
 from nntrain.engine.kernels import aligned
+from nntrain.engine.muon import MuonTwin
 from nntrain.engine.tape import in_python
-from nntrain.network.arena import Arena
+from nntrain.network.arena import Arena, Entry
 from nntrain.network.substitution import NUMPY_IN_USE, chosen_twin
-from nntrain.optimizers import Optimizer, clipped
+from nntrain.optimizers import Muon, Optimizer, clipped
 
 _AVERAGINGS_PER_WINDOW = 16
 
@@ -33,7 +35,15 @@ class Update:
         arrays = self.weights, self.gradients, *self.moments.values()
         self.pieces: list[tuple[list[Array], float]] = []
         """Slices of w, g and the moments, each with its weight decay."""
+        hidden = _hidden_matrices(arena) if isinstance(optimizer, Muon) else []
+        self.matrices: list[Any] = [
+            tuple(entry.view(a).reshape(-1, entry.param.shape[-1]) for a in arrays[:3])
+            for entry in hidden
+        ]
+        """The w, g and m that Muon takes as matrices."""
         for start, stop in pairwise(sorted({0, *starts, arena.decayed, arena.trained})):
+            if any(entry.start == start for entry in hidden):
+                continue
             decay = optimizer.weight_decay if start < arena.decayed else 0.0
             self.pieces.append(([array[start:stop] for array in arrays], decay))
 
@@ -58,6 +68,9 @@ class Update:
             results = self.optimizer.step(w, g, tuple(moments), lr, t, decay)
             for array, result in zip((w, *moments), results, strict=True):
                 array[...] = result
+        if isinstance(muon := self.optimizer, Muon):
+            for w, g, m in self.matrices:
+                w[...], m[...] = muon.matrix_step(w, g, m, lr, muon.weight_decay)
         if self.average is not None:
             self.average += share * (self.weights - self.average)
 
@@ -69,6 +82,9 @@ class FastUpdate(Update):
         super().__init__(optimizer, arena, window)
         make = partial(updates.OptimizerTwin, optimizer, threads)
         self.twin, self.why_slow = chosen_twin(optimizer, make)
+        self.muon = None
+        if self.twin is not None and self.matrices and isinstance(optimizer, Muon):
+            self.muon = MuonTwin(optimizer, self.matrices, threads)
 
     def __call__(self, settings: Array) -> None:
         if self.twin is None:
@@ -79,5 +95,13 @@ class FastUpdate(Update):
             updates.clip(self.gradients, self.optimizer.clip_norm)
         for arrays, decay in self.pieces:
             self.twin.step(arrays, lr, t, decay)
+        if self.muon is not None:
+            self.muon.step(lr, self.optimizer.weight_decay)
         if self.average is not None:
             updates.move_towards(self.weights, share, self.average)
+
+
+def _hidden_matrices(arena: Arena) -> list[Entry]:
+    """The trained weights, apart from tables and those that read the input or give the output."""
+    weights = [e for e in arena.entries.values() if e.param.decay and len(e.param.shape) > 1]
+    return [entry for entry in weights[1:-1] if entry.is_trained and not entry.param.is_table]

@@ -145,7 +145,7 @@ def test_reference_commands(cli):
         (["train", PENGUINS, "--target", "specie"], 'Did you mean "species"'),
         (
             ["train", MLP, "--set", "model.0={type: reshape, shape: [8, 8]}"],
-            'mlp.yaml:12: model[3] dense needs flat input, but gets 8x8. Add "flatten"',
+            'gives 8x10 outputs, but the target has 10 classes. Add "flatten"',
         ),
         (["eval"], "holds no trained run"),
         (["predict", MLP, PENGUINS], "not a model file"),

@@ -228,4 +228,7 @@ def test_later_pages_are_counted(caplog):
 
 def test_a_folder_beside_the_parts_is_named(cli):
     folder("photos/train"), folder("photos/test"), folder("photos/more")
-    assert '"more" beside it will not be used' in cli("init", "photos", "--set", "data.validation=0").err
+    assert (
+        '"more" beside it will not be used'
+        in cli("init", "photos", "--set", "data.validation=0").err
+    )

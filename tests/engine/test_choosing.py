@@ -122,7 +122,7 @@ def test_a_replaced_method_takes_effect_on_every_call(monkeypatch):
 def test_an_edit_to_a_built_in_layer_takes_effect_and_gradcheck_reports_it():
     shutil.copytree(ROOT / "nntrain", "nntrain")
     source = Path("nntrain/layers/dense.py").read_text()
-    line = "y[...] = x @ own.weight + own.bias\n"
+    line = "y[...] = x @ own.weight\n"
     write("nntrain/layers/dense.py", source.replace(line, f"{line}        y[x[:, 0] > 9] = 5\n"))
     script = (
         "import nntrain, nntrain.cli; from nntrain.layers import Dense, ReLU\n"

@@ -52,6 +52,14 @@ def convolutions(draw, axes):
     return {"filters": groups * filters, **options}, shape
 
 
+@st.composite
+def attentions(draw):
+    options = {name: draw(st.booleans()) for name in ("causal", "rotary", "bias")}
+    options |= {"heads": draw(st.integers(1, 3)), "dropout": draw(st.sampled_from([0, 0.3]))}
+    d = draw(st.sampled_from([1, 3, 8, 20, 35])) * (2 if options["rotary"] else 1)
+    return options, (draw(st.sampled_from([1, 5, 32, 33, 75])), options["heads"] * d)
+
+
 def drawn(kind):
     """Options and a shape for a layer of this kind."""
     if issubclass(kind, Conv2d):
@@ -61,7 +69,17 @@ def drawn(kind):
         options = {"size": sizes(1, 4), "stride": st.none() | sizes(1, 3), "padding": paddings}
         return st.tuples(st.fixed_dictionaries(options), images if kind.axes == 2 else sequences)
     if issubclass(kind, layers.Dense):
-        return st.tuples(st.fixed_dictionaries({"units": widths}), vectors)
+        options = {"units": widths, "bias": st.booleans()}
+        return st.tuples(st.fixed_dictionaries(options), vectors | sequences)
+    if kind is layers.Attention:
+        return attentions()
+    if kind in (layers.GRU, layers.LSTM):
+        ways = st.sampled_from(["forward", "backward", "both"])
+        options = {"units": widths, "output": st.sampled_from(["last", "all"]), "direction": ways}
+        return st.tuples(st.fixed_dictionaries(options), sequences)
+    if kind is layers.ConvTranspose2d:
+        options = {"filters": st.integers(1, 9), "kernel": pairs(1, 4), "stride": pairs(1, 3)}
+        return st.tuples(st.fixed_dictionaries(options | {"padding": paddings}), images)
     options = st.sampled_from([options for options, _ in kind.examples()])
     return st.tuples(options, vectors | sequences | images)
 
@@ -119,7 +137,7 @@ def test_no_built_in_layer_stops_the_tape_or_changes_on_it(kind, training):
         assert all(isinstance(item, Phase) for item in record(step))
         tape = Tape(step)
         for x in np.random.default_rng(0).uniform(0, 4, (3, 7, *shape)):
-            x = x.round() if kind is layers.Embedding else x - 2
+            x = x.round() % 3 if kind is layers.Embedding else x - 2
             direct.x[...] = played.x[...] = x
             direct.dy[...] = played.dy[...] = np.resize(x, direct.dy.shape)
             step(direct)

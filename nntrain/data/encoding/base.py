@@ -15,6 +15,8 @@ class Encoder(ABC):
     """An encoder is fitted on one member's training rows. Its fields are saved with the model."""
 
     kind: ClassVar[str]
+    keeps_padding: ClassVar[bool] = False
+    """Whether the NaN that pads a sequence is left for the network to find."""
 
     @property
     @abstractmethod

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from nntrain.core.types import Array, Shape
 from nntrain.data.dataset import subsample
 from nntrain.data.encoding.base import Encoder, draw_around
 from nntrain.engine.inputs import scale_rows
+from nntrain.engine.padding import copy_padding
 from nntrain.layers.base import Graph
+from nntrain.layers.steps import export_real_lengths, real_lengths
 from nntrain.tasks.scaling import center_and_scale
 
 _FITTING_VALUES = 1 << 21
@@ -23,8 +26,8 @@ class Scaler(Encoder):
     center: Array
     scale: Array
 
-    @staticmethod
-    def fit(x: Array, rows: Array, method: str) -> "Scaler":
+    @classmethod
+    def fit(cls, x: Array, rows: Array, method: str) -> Self:
         shape = x.shape[1:]
         center, scale = np.zeros(1), np.ones(1)
         if method != "raw":
@@ -32,9 +35,7 @@ class Scaler(Encoder):
             sample = x[subsample(rows, enough)].reshape(-1, 1 if method == "shared" else shape[-1])
             center, scale = center_and_scale(sample)
         dtype = np.float64 if x.dtype == np.float64 else np.float32
-        return Scaler(
-            *(np.broadcast_to(part, shape).astype(dtype, "C") for part in (center, scale))
-        )
+        return cls(*(np.broadcast_to(part, shape).astype(dtype, "C") for part in (center, scale)))
 
     @property
     def shape(self) -> Shape:
@@ -49,6 +50,10 @@ class Scaler(Encoder):
     ) -> None:
         scale_rows(x, rows, self.center, self.scale, out)
 
+    def with_steps(self, steps: int) -> Self:
+        """This encoder for sequences of another length. All the steps are scaled alike."""
+        return type(self)(*(part[:1].repeat(steps, axis=0) for part in (self.center, self.scale)))
+
     def fits(self, sample: Shape) -> bool:
         return self.center.shape == self.scale.shape == sample
 
@@ -59,3 +64,30 @@ class Scaler(Encoder):
 
     def draw(self, count: int, sample: Shape, rng: "np.random.Generator") -> Array:
         return draw_around(self.center, self.scale, count, rng)
+
+
+class SequenceScaler(Scaler):
+    """Steps at the end that are all NaN are padding, and stay NaN."""
+
+    kind = "sequence_scaler"
+    keeps_padding = True
+
+    def fill(self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None) -> None:
+        super().fill(x, rows, out)
+        out[np.arange(x.shape[1]) >= real_lengths(x[rows], np.nan)[:, None]] = np.nan
+
+    def fill_fast(
+        self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None
+    ) -> None:
+        super().fill_fast(x, rows, out)
+        copy_padding(x, rows, out)
+
+    def export(self, x: str, onnx: Graph) -> str:
+        lengths = export_real_lengths(onnx.Cast(x, to=np.float32), self.shape, np.nan, onnx)
+        real = onnx.Less(np.arange(self.shape[0])[:, None], onnx.Unsqueeze(lengths, [1, 2]))
+        return onnx.Where(real, super().export(x, onnx), math.nan)
+
+    def draw(self, count: int, sample: Shape, rng: "np.random.Generator") -> Array:
+        x = super().draw(count, sample, rng)
+        x[np.arange(sample[0]) > rng.integers(sample[0], size=(count, 1))] = np.nan
+        return x

@@ -11,7 +11,7 @@ from nntrain.core.wording import spell_shape
 from nntrain.data.dataset import Dataset
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.encoding.columns import ColumnEncoder
-from nntrain.data.encoding.scaler import Scaler
+from nntrain.data.encoding.scaler import Scaler, SequenceScaler
 from nntrain.data.formats.tables.numbers import LARGEST
 from nntrain.data.inputs.base import Input
 from nntrain.data.inputs.number import NumberColumn
@@ -26,6 +26,8 @@ class ArrayInput(Input):
     shape: Shape
     dtype: str
     """The type in which the user holds the values."""
+    is_sequence: bool = False
+    """Whether the first axis counts steps, of which later data may have another number."""
 
     def read(self, x: Array, source: Source) -> Array:
         """Check `x`, and return it as rows of this shape, in a type that the kernels take."""
@@ -36,14 +38,17 @@ class ArrayInput(Input):
             )
         if x.shape == self.shape:  # It is a single sample.
             x = x[None]
-        if [n for n in x.shape[1:] if n != 1] != [n for n in self.shape if n != 1]:
+        shape = self.shape
+        if self.is_sequence and x.ndim == len(shape) + 1:
+            shape = (x.shape[1], *shape[1:])
+        if [n for n in x.shape[1:] if n != 1] != [n for n in shape if n != 1]:
             raise InputError(
                 f"{source}: has samples of {spell_shape(x.shape[1:])}, but the model takes "
                 f"{spell_shape(self.shape)}. Reshape x to {('rows', *self.shape)}."
             )
         if x.dtype not in (np.uint8, np.float32, np.float64):
             x = x.astype(np.float32 if x.dtype.itemsize <= 2 else np.float64)
-        x = np.require(x.reshape(-1, *self.shape), requirements=["C", "A"])
+        x = np.require(x.reshape(-1, *shape), requirements=["C", "A"])
         if x.dtype.kind == "f" and max(np.fmax.reduce(x, None), -np.fmin.reduce(x, None)) > LARGEST:
             row = np.argwhere(np.abs(x) > LARGEST)[0, 0]
             raise InputError(
@@ -53,7 +58,8 @@ class ArrayInput(Input):
 
     def fit_encoder(self, data: Dataset, rows: Array, task: Task, options: DataOptions) -> Encoder:
         if options.numbers != "bins":
-            return Scaler.fit(data.x, rows, options.numbers or "standard")
+            kind = SequenceScaler if self.is_sequence else Scaler
+            return kind.fit(data.x, rows, options.numbers or "standard")
         if len(self.shape) != 1:
             raise SettingError("can be bins only for flat rows. Use standard.", ("data", "numbers"))
         columns = [NumberColumn(name=self.name)] * self.shape[0]

@@ -4,15 +4,16 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from nntrain.core.errors import InputError, SettingError
 from nntrain.core.notices import notices
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import counted
-from nntrain.data.dataset import Dataset
+from nntrain.data.dataset import Dataset, subsample
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.formats.array_files import load_array
 from nntrain.data.formats.tables.numbers import LARGEST
@@ -24,21 +25,30 @@ from nntrain.tasks import TASKS, Classification
 from nntrain.tasks.inference import infer_array_task
 
 _CHUNK_VALUES = 1 << 24
+_COMPARED_VALUES = 1 << 18
+_IMAGE_LIKENESS = 0.8
 
 
 class ArraySchema(Schema):
     kind: Literal["arrays"] = "arrays"
     shape: Shape
     dtype: str
+    sequences: bool = Field(default=False, exclude_if=lambda sequences: not sequences)
 
     @cached_property
     def inputs(self) -> tuple[ArrayInput]:
-        return (ArrayInput("x", self.shape, self.dtype),)
+        return (ArrayInput("x", self.shape, self.dtype, self.sequences),)
 
     @property
     def holds_images(self) -> bool:
-        shape = self.shape
-        return len(shape) in (2, 3) and min(shape[:2]) >= 8 and math.prod(shape[2:]) <= 4
+        return _has_image_shape(self.shape) and not self.sequences
+
+    @property
+    def holds_sequences(self) -> bool:
+        return self.sequences
+
+    def with_padding_token(self) -> Self:
+        return type(self)(target=self.target, shape=self.shape, dtype=self.dtype, sequences=True)
 
     def split(self, x: Array) -> list[Array]:
         return [x]
@@ -81,8 +91,32 @@ def read_training_arrays(options: DataOptions) -> tuple[Schema, Dataset]:
     ):
         refuse_sentinel(raw.astype(float), str(source), "y", "write NaN for {}")
     task = kind.from_array(raw, str(source), options.labels())
-    schema = ArraySchema(target=task, shape=samples.shape, dtype=samples.dtype)
+    sequences = not options.legacy and _are_sequences(x)
+    schema = ArraySchema(target=task, shape=samples.shape, dtype=samples.dtype, sequences=sequences)
     return schema, Dataset(x, task.encode(raw, str(source)))
+
+
+def _has_image_shape(shape: Shape) -> bool:
+    return len(shape) in (2, 3) and min(shape[:2]) >= 8 and math.prod(shape[2:]) <= 4
+
+
+def _are_sequences(x: Array) -> bool:
+    """Samples with two axes are sequences or grey images. Only sequences are padded with NaN, and
+    only in an image are neighbouring columns more alike than distant ones.
+    """
+    if x.ndim != 3:
+        return False
+    if not _has_image_shape(x.shape[1:]) or np.isnan(x[:, -1]).all(axis=1).any():
+        return True
+    if x.dtype == np.uint8:
+        return False
+    sample = x[subsample(np.arange(len(x)), max(16, _COMPARED_VALUES // x[0].size))].astype(float)
+    sample = np.nan_to_num(sample)
+    sample -= sample.mean(axis=(0, 1))
+    near, far = (
+        np.mean((sample - np.roll(sample, by, 2))[..., 1:] ** 2) for by in (1, x.shape[2] // 3)
+    )
+    return bool(near > _IMAGE_LIKENESS * far)
 
 
 def refuse_table_settings(options: DataOptions) -> None:

@@ -79,6 +79,14 @@ class Schema(Options):
         return False
 
     @property
+    def holds_sequences(self) -> bool:
+        return False
+
+    def with_padding_token(self) -> Self:
+        """This schema for a stack whose rows of tokens are padded, and so may have any length."""
+        return self
+
+    @property
     def sample_name(self) -> str:
         return "image" if self.holds_images else "row"
 

@@ -1,7 +1,8 @@
-"""Choosing between BLAS and skipping zeros. The choice follows from the values, so runs repeat."""
+"""Choosing between BLAS, panels and skipping zeros. Only values decide, so runs repeat."""
 
 from nntrain.core.types import Array
 from nntrain.engine.kernels import Kernel, kernel
+from nntrain.engine.products import panels
 from nntrain.engine.products.blas import by_blas
 from nntrain.engine.products.sparse import PACKED_VALUES, WIDTH, skipping_zeros
 
@@ -16,10 +17,21 @@ def _multiply(sgemm: int, a: Array, b: Array, c: Array) -> None:
     if by_a < 1:
         skipping_zeros(a, b[:, :columns], c[:, :columns])
         b, c = b[:, columns:], c[:, columns:]
-    by_blas(sgemm, a, b, c)
+    if c.strides[1] != c.itemsize:
+        a, b, c = b.T, a.T, c.T
+    if _suits_panels(len(a), c.shape[1]) and c.strides[1] == c.itemsize:
+        panels.by_panels(a, b, c)
+    else:
+        by_blas(sgemm, a, b, c)
 
 
 multiply = Kernel(_multiply, "void(int64, float32[:, :], float32[:, :], float32[:, :])")
+
+
+@kernel
+def _suits_panels(rows: int, columns: int) -> bool:
+    """They beat BLAS with AVX-512, if enough rows share a panel and few columns are wasted."""
+    return panels.WIDTH > 8 and rows >= 48 and 0 < panels.padded(columns) <= 1.1 * columns
 
 
 @kernel

@@ -2,16 +2,24 @@
 
 from nntrain import layers
 from nntrain.engine.twins.activations import ActivationTwin
+from nntrain.engine.twins.attention import AttentionTwin
 from nntrain.engine.twins.base import Space, TeamOwn, Twin
 from nntrain.engine.twins.batch_norm import BatchNormTwin
-from nntrain.engine.twins.blocks import CopyTwin, GatedTwin, ResidualTwin, SequenceTwin
+from nntrain.engine.twins.blocks import ConcatTwin, CopyTwin, GatedTwin, ResidualTwin, SequenceTwin
 from nntrain.engine.twins.convolution import ConvolutionTwin
 from nntrain.engine.twins.dense import DenseTwin, ScaledDenseTwin
 from nntrain.engine.twins.dropout import DropoutTwin
-from nntrain.engine.twins.embedding import EmbeddingTwin
-from nntrain.engine.twins.layer_norm import LayerNormTwin
-from nntrain.engine.twins.pooling import AvgPoolTwin, GlobalAvgPoolTwin, MaxPoolTwin
+from nntrain.engine.twins.embedding import EmbeddingTwin, PositionsTwin
+from nntrain.engine.twins.layer_norm import LayerNormTwin, RMSNormTwin
+from nntrain.engine.twins.pooling import (
+    AvgPoolTwin,
+    GlobalAvgPoolTwin,
+    GlobalMaxPoolTwin,
+    MaxPoolTwin,
+)
+from nntrain.engine.twins.recurrent import RecurrentTwin
 from nntrain.engine.twins.softmax import LogSoftmaxTwin, SoftmaxTwin
+from nntrain.engine.twins.upsampling import ConvTransposeTwin, UpsampleTwin
 
 __all__ = ["TWINS", "ActivationTwin", "Pattern", "SequenceTwin", "Space", "TeamOwn", "Twin"]
 
@@ -24,27 +32,36 @@ TWINS: dict[Pattern, type[Twin]] = {
     (layers.Conv2d, layers.ReLU): ConvolutionTwin,
     (layers.Dense, layers.ReLU): DenseTwin,
     (layers.BatchNorm, layers.ReLU): BatchNormTwin,
+    (layers.Attention,): AttentionTwin,
     (layers.AvgPool1d,): AvgPoolTwin,
     (layers.AvgPool2d,): AvgPoolTwin,
     (layers.BatchNorm,): BatchNormTwin,
+    (layers.Concat,): ConcatTwin,
     (layers.Conv1d,): ConvolutionTwin,
     (layers.Conv2d,): ConvolutionTwin,
+    (layers.ConvTranspose2d,): ConvTransposeTwin,
     (layers.Dense,): DenseTwin,
     (layers.Dropout,): DropoutTwin,
     (layers.Embedding,): EmbeddingTwin,
     (layers.Flatten,): CopyTwin,
     (layers.Gated,): GatedTwin,
     (layers.GlobalAvgPool,): GlobalAvgPoolTwin,
+    (layers.GlobalMaxPool,): GlobalMaxPoolTwin,
+    (layers.GRU,): RecurrentTwin,
     (layers.LayerNorm,): LayerNormTwin,
     (layers.LogSoftmax,): LogSoftmaxTwin,
+    (layers.LSTM,): RecurrentTwin,
     (layers.MaxPool1d,): MaxPoolTwin,
     (layers.MaxPool2d,): MaxPoolTwin,
+    (layers.Positions,): PositionsTwin,
     (layers.Repeat,): SequenceTwin,
     (layers.Reshape,): CopyTwin,
     (layers.Residual,): ResidualTwin,
+    (layers.RMSNorm,): RMSNormTwin,
     (layers.ScaledDense,): ScaledDenseTwin,
     (layers.Sequence,): SequenceTwin,
     (layers.Softmax,): SoftmaxTwin,
+    (layers.Upsample2d,): UpsampleTwin,
 }
 """The twin for each run of neighbouring layers. The first match wins, so the fused ones come first.
 Types match exactly, so a subclass runs as it is written. Activations need no entry."""

@@ -58,3 +58,8 @@ class Twin(ABC):
 
     @abstractmethod
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None: ...
+
+
+def lengths_of(own: Own) -> Array:
+    """`own.lengths` for a kernel, which takes an empty array to mean that there is no padding."""
+    return np.empty(0, np.int64) if own.lengths is None else own.lengths

@@ -11,7 +11,7 @@ import numpy as np
 from nntrain.core.types import Array
 from nntrain.engine import primitives
 from nntrain.engine.kernels import kernel
-from nntrain.engine.twins.base import Space, TeamOwn, Twin
+from nntrain.engine.twins.base import Space, TeamOwn, Twin, lengths_of
 from nntrain.layers.base import Part
 
 _MEAN, _VARIANCE, _GAIN, _SHIFT = range(4)
@@ -31,8 +31,10 @@ class BatchNormTwin(Twin):
             threads = own.team.split(
                 len(x), lambda thread, share: _sum_moments(x[share], x[0], own.sums[thread])
             )
-            _batch_moments(own.sums[:threads], x[0], len(x), len(own.mean), terms)
-            _update_running(terms, count, layer.momentum, own.mean, own.variance, own.seen)
+            _batch_moments(own.sums[:threads], x[0], len(x), len(own.mean), lengths_of(own), terms)
+            _update_running(
+                terms, count, lengths_of(own), layer.momentum, own.mean, own.variance, own.seen
+            )
         else:
             primitives.repeat(own.mean, terms[_MEAN])
             primitives.repeat(own.variance, terms[_VARIANCE])
@@ -40,15 +42,26 @@ class BatchNormTwin(Twin):
         own.team.rowwise(_normalize, (x, y), terms, self.relu)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
-        per_value = x.shape[-1] / x.size if self.layer.uses_batch(x, own) else 0.0
+        count = x.size // x.shape[-1] if self.layer.uses_batch(x, own) else 0
         x, dy, dx = (array.reshape(-1, self.line) for array in (x, dy, dx))
 
         def sum_share(thread: int, share: slice) -> None:
             _sum_gradients(x[share], dy[share], own.terms, self.relu, own.sums[thread])
 
         sums = own.sums[: own.team.split(len(x), sum_share)]
-        _fold_gradients(sums, own.terms, self.layer.eps, per_value, own.grad.scale, own.grad.shift)
+        _fold_gradients(
+            sums, own.terms, self.layer.eps, count, lengths_of(own), own.grad.scale, own.grad.shift
+        )
         own.team.rowwise(_input_gradient, (x, dy, dx), own.terms, sums[0], self.relu)
+
+
+@kernel
+def _real_count(count: int, lengths: Array) -> int:
+    """How many of each channel's `count` values are not padding."""
+    real = 0 if len(lengths) else count
+    for length in lengths:
+        real += length
+    return real
 
 
 @kernel
@@ -64,7 +77,9 @@ def _sum_moments(x: Array, origin: Array, sums: Array) -> None:
 
 
 @kernel
-def _batch_moments(sums: Array, origin: Array, lines: int, channels: int, terms: Array) -> None:
+def _batch_moments(
+    sums: Array, origin: Array, lines: int, channels: int, lengths: Array, terms: Array
+) -> None:
     width = len(origin)
     count = lines * (width // channels)
     for channel in range(channels):
@@ -76,20 +91,30 @@ def _batch_moments(sums: Array, origin: Array, lines: int, channels: int, terms:
             for thread in range(len(sums)):
                 total += sums[thread, 0, i]
                 squares += sums[thread, 1, i] + 2 * apart * sums[thread, 0, i]
-        variance = squares / count - (total / count) ** 2
+        real, center = _real_count(count, lengths), float(origin[channel])
+        total += (count - real) * center  # The zeros of any padding are taken out again.
+        squares -= (count - real) * center * center
+        variance = squares / real - (total / real) ** 2
         for i in range(channel, width, channels):
-            terms[_MEAN, i] = origin[channel] + total / count
+            terms[_MEAN, i] = origin[channel] + total / real
             terms[_VARIANCE, i] = 0 if variance < 0 else variance
 
 
 @kernel
 def _update_running(
-    terms: Array, count: int, momentum: float, mean: Array, variance: Array, seen: Array
+    terms: Array,
+    count: int,
+    lengths: Array,
+    momentum: float,
+    mean: Array,
+    variance: Array,
+    seen: Array,
 ) -> None:
     seen[0] += 1
+    count = _real_count(count, lengths)
     share = max(momentum, 1 / seen[0])  # The first batches are averaged evenly.
     for channel in range(len(mean)):
-        unbiased = terms[_VARIANCE, channel] * count / (count - 1)
+        unbiased = terms[_VARIANCE, channel] * count / max(count - 1, 1)
         mean[channel] += share * (terms[_MEAN, channel] - mean[channel])
         variance[channel] += share * (unbiased - variance[channel])
 
@@ -128,10 +153,11 @@ def _sum_gradients(x: Array, dy: Array, terms: Array, relu: bool, sums: Array) -
 
 @kernel
 def _fold_gradients(
-    sums: Array, terms: Array, eps: float, per_value: float, dscale: Array, dshift: Array
+    sums: Array, terms: Array, eps: float, count: int, lengths: Array, dscale: Array, dshift: Array
 ) -> None:
     """Add up the threads' sums. The two means that dx needs are left in sums[0]."""
     channels, width = len(dscale), terms.shape[1]
+    per_value = 1 / _real_count(count, lengths) if count else 0.0
     for channel in range(channels):
         plain = centred = 0.0
         for i in range(channel, width, channels):

@@ -1,7 +1,10 @@
 """Blocks and reshaping, with no temporary arrays."""
 
+import math
+
 from nntrain.core.types import Array
 from nntrain.engine import primitives
+from nntrain.engine.kernels import kernel
 from nntrain.engine.twins.base import Space, TeamOwn, Twin
 from nntrain.layers.base import Part
 
@@ -62,3 +65,38 @@ class GatedTwin(Twin):
             branch.backward(x, own.dbranch)
         if own.needs_dx:
             own.team.elementwise(primitives.add, (value.dx, gate.dx, dx))
+
+
+class ConcatTwin(Twin):
+    def prepare(self, *parts: Part) -> None:
+        widest = max((branch.plan.shape for branch in parts[0].plan.parts), key=math.prod)
+        self.space = Space(scratch={"dbranch": widest})
+
+    def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
+        left = 0
+        for branch in own.parts:
+            own.team.rowwise(_move_columns, (branch.forward(x), y), left, True)
+            left += branch.y.shape[-1]
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
+        left = 0
+        for branch in own.parts:
+            dbranch = own.dbranch.ravel()[: branch.y.size].reshape(branch.y.shape)
+            own.team.rowwise(_move_columns, (dbranch, dy), left, False)
+            branch.backward(x, dbranch)
+            if own.needs_dx:
+                own.team.elementwise(
+                    primitives.add_to if left else primitives.copy, (branch.dx, dx)
+                )
+            left += branch.y.shape[-1]
+
+
+@kernel
+def _move_columns(part: Array, whole: Array, left: int, inward: bool) -> None:
+    """Copy between `part` and its columns of `whole`."""
+    for row in range(len(part)):
+        columns = whole[row, left : left + part.shape[1]]
+        if inward:
+            primitives.copy(part[row], columns)
+        else:
+            primitives.copy(columns, part[row])

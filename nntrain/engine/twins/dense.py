@@ -1,12 +1,16 @@
 """Dense layers, with their products shared over threads."""
 
+import math
 from dataclasses import replace
+
+import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.engine import primitives
 from nntrain.engine.kernels import kernel
 from nntrain.engine.twins.base import Space, TeamOwn, Twin
 from nntrain.layers.base import Part
+from nntrain.layers.dense import rows
 
 
 class DenseTwin(Twin):
@@ -14,28 +18,33 @@ class DenseTwin(Twin):
 
     def prepare(self, *parts: Part) -> None:
         self.relu = len(parts) > 1
-        self.products = self.input_shape[0] * self.layer.units
+        self.products = math.prod(self.input_shape) * self.layer.units
         self.space = Space(
             scratch={"dz": self.output_shape} if self.relu else {},
-            per_thread={"bias_sums": self.output_shape},
+            per_thread={"bias_sums": (self.layer.units,)},
         )
 
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
-        own.team.matmul(x, self.weight(own), y)
-        own.team.rowwise(primitives.add_bias, [y], own.bias, self.relu)
+        own.team.matmul(rows(x), self.weight(own), rows(y))
+        if self.layer.bias or self.relu:
+            bias = own.bias if self.layer.bias else np.zeros(self.layer.units, y.dtype)
+            own.team.rowwise(primitives.add_bias, [y], bias, self.relu)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
-        dz = own.dz if self.relu else dy
+        x, y, dy, dx = map(rows, (x, y, dy, dx))
+        dz = rows(own.dz) if self.relu else dy
 
-        def sum_bias(thread: int, rows: slice) -> None:
+        def sum_bias(thread: int, some: slice) -> None:
             primitives.clear(sums := own.bias_sums[thread])
             if self.relu:
-                primitives.relu_and_bias_gradient(y[rows], dy[rows], dz[rows], sums)
+                primitives.relu_and_bias_gradient(y[some], dy[some], dz[some], sums)
             else:
-                primitives.add_rows(dy[rows], sums)
+                primitives.add_rows(dy[some], sums)
 
-        threads = own.team.split(len(dy), sum_bias)
-        primitives.sum_rows(own.bias_sums[:threads], own.grad.bias)
+        if self.layer.bias or self.relu:
+            threads = own.team.split(len(dy), sum_bias)
+        if self.layer.bias:
+            primitives.sum_rows(own.bias_sums[:threads], own.grad.bias)
         own.team.matmul(x.T, dz, own.grad.weight)
         if own.needs_dx:
             own.team.matmul(dz, self.weight(own).T, dx)
@@ -50,7 +59,7 @@ class ScaledDenseTwin(DenseTwin):
 
     def prepare(self, *parts: Part) -> None:
         super().prepare(*parts)
-        shape = (*self.input_shape, *self.output_shape)
+        shape = self.input_shape[-1], self.layer.units
         self.space = replace(self.space, workspace={"scaled": shape})
 
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:

@@ -1,10 +1,10 @@
-"""Embedding, with a loop in place of NumPy's slow `add.at`."""
+"""Embedding and positions, with a loop in place of NumPy's slow `add.at`."""
 
 import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.engine.kernels import kernel
-from nntrain.engine.primitives import add_to, clear, copy
+from nntrain.engine.primitives import add, add_to, clear, copy, sum_rows
 from nntrain.engine.twins.base import TeamOwn, Twin
 from nntrain.layers.embedding import TokenError
 
@@ -18,6 +18,21 @@ class EmbeddingTwin(Twin):
         clear(own.grad.weight.ravel())
         _add_by_token(x.ravel(), dy.reshape(x.size, -1), own.grad.weight)
         clear(dx.ravel())
+
+
+class PositionsTwin(Twin):
+    def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
+        own.team.rowwise(_add_to_each, [a.reshape(len(x), -1) for a in (x, y)], own.weight.ravel())
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
+        sum_rows(dy.reshape(len(dy), -1), own.grad.weight.ravel())
+        own.team.elementwise(copy, (dy, dx))
+
+
+@kernel
+def _add_to_each(x: Array, y: Array, weight: Array) -> None:
+    for sample in range(len(x)):
+        add(x[sample], weight, y[sample])
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from nntrain.core.types import Array
 from nntrain.engine import primitives
 from nntrain.engine.kernels import kernel
-from nntrain.engine.twins.base import Space, TeamOwn, Twin
+from nntrain.engine.twins.base import Space, TeamOwn, Twin, lengths_of
 from nntrain.layers.base import Part
 from nntrain.layers.window import Axis, Window
 
@@ -17,43 +17,66 @@ class MaxPoolTwin(Twin):
 
     def prepare(self, *parts: Part) -> None:
         self.space = Space(scratch={"winner": self.output_shape})
+        self.window = self.window_of(parts[0])
+
+    def window_of(self, part: Part) -> Window:
+        window: Window = part.plan.facts["window"]
+        return window
 
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
         own.team.split(
-            len(x), lambda _, rows: max_pool(x[rows], y[rows], own.winner[rows], own.window)
+            len(x),
+            lambda _, rows: max_pool(
+                x[rows], y[rows], own.winner[rows], self.window, lengths_of(own)[rows]
+            ),
         )
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
         own.team.split(
-            len(x), lambda _, rows: unpool(dy[rows], dx[rows], own.winner[rows], own.window)
+            len(x), lambda _, rows: unpool(dy[rows], dx[rows], own.winner[rows], self.window)
         )
 
 
 class AvgPoolTwin(Twin):
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
-        own.team.split(
-            len(x), lambda _, rows: _average(False, x[rows].ravel(), y[rows].ravel(), *own.window)
-        )
+        self._between(False, x, y, own)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
-        own.team.split(
-            len(x), lambda _, rows: _average(True, dx[rows].ravel(), dy[rows].ravel(), *own.window)
-        )
+        self._between(True, dx, dy, own)
+
+    def _between(self, backward: bool, large: Array, small: Array, own: TeamOwn) -> None:
+        def work(_: int, rows: slice) -> None:
+            lengths = lengths_of(own)[rows]
+            _average(backward, large[rows].ravel(), small[rows].ravel(), lengths, *own.window)
+
+        own.team.split(len(large), work)
 
 
 class GlobalAvgPoolTwin(Twin):
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
-        x = x.reshape(len(x), own.positions, -1)
-        own.team.split(len(x), lambda _, rows: _channel_means(x[rows], y[rows]))
+        x, lengths = x.reshape(len(x), own.positions, -1), lengths_of(own)
+        own.team.split(len(x), lambda _, rows: _channel_means(x[rows], y[rows], lengths[rows]))
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
-        dx = dx.reshape(len(x), own.positions, -1)
-        own.team.split(len(x), lambda _, rows: _spread_evenly(dy[rows], dx[rows]))
+        dx, lengths = dx.reshape(len(x), own.positions, -1), lengths_of(own)
+        own.team.split(len(x), lambda _, rows: _spread_evenly(dy[rows], dx[rows], lengths[rows]))
 
 
-def max_pool(x: Array, y: Array, winner: Array, window: Window) -> None:
-    pool = _max_of_four if _in_fours(window) else _max_pool
-    pool(x.ravel(), y.ravel(), winner.ravel(), *window)
+class GlobalMaxPoolTwin(MaxPoolTwin):
+    """It is a max_pool1d whose window holds all the positions."""
+
+    def window_of(self, part: Part) -> Window:
+        positions = part.plan.facts["positions"]
+        return Window(
+            Axis(1, 1, 1, 1, 0, 1), Axis(positions, positions, 1, 1, 0, 1), part.plan.shape[0]
+        )
+
+
+def max_pool(x: Array, y: Array, winner: Array, window: Window, lengths: Array) -> None:
+    if _in_fours(window):
+        _max_of_four(x.ravel(), y.ravel(), winner.ravel(), *window)
+    else:
+        _max_pool(x.ravel(), y.ravel(), winner.ravel(), lengths, *window)
 
 
 def unpool(dy: Array, dx: Array, winner: Array, window: Window) -> None:
@@ -82,11 +105,14 @@ def _better(first: tuple[Any, Any], second: tuple[Any, Any]) -> tuple[Any, Any]:
 
 # Positions are unsigned, which spares the inner loops a test for negative indices.
 @kernel
-def _max_pool(x: Array, y: Array, winner: Array, rows: Axis, columns: Axis, channels: int) -> None:
+def _max_pool(
+    x: Array, y: Array, winner: Array, lengths: Array, rows: Axis, columns: Axis, channels: int
+) -> None:
     for line in range(len(y) // (columns.outputs * channels)):
         image, (top, bottom) = line // rows.outputs, _covered(rows, line % rows.outputs)
         for column in range(columns.outputs):
             left, right = _covered(columns, column)
+            right = min(right, lengths[image]) if len(lengths) else right
             to = np.uint64((line * columns.outputs + column) * channels)
             tap = x.dtype.type(0)
             for i in range(top, bottom):
@@ -150,13 +176,20 @@ def _unpool_four(
 
 @kernel
 def _average(
-    backward: bool, large: Array, small: Array, rows: Axis, columns: Axis, channels: int
+    backward: bool,
+    large: Array,
+    small: Array,
+    lengths: Array,
+    rows: Axis,
+    columns: Axis,
+    channels: int,
 ) -> None:
     (large if backward else small)[:] = 0
     for line in range(len(small) // (columns.outputs * channels)):
         image, (top, bottom) = line // rows.outputs, _covered(rows, line % rows.outputs)
         for column in range(columns.outputs):
             left, right = _covered(columns, column)
+            right = min(right, lengths[image]) if len(lengths) else right
             to = np.uint64((line * columns.outputs + column) * channels)
             share = large.dtype.type(1 / ((bottom - top) * (right - left)))
             for i in range(top, bottom):
@@ -171,17 +204,17 @@ def _average(
 
 
 @kernel
-def _channel_means(x: Array, y: Array) -> None:
+def _channel_means(x: Array, y: Array, lengths: Array) -> None:
     for row in range(len(x)):
         primitives.sum_rows(x[row], y[row])
         for c in range(x.shape[2]):
-            y[row, c] /= x.shape[1]
+            y[row, c] /= lengths[row] if len(lengths) else x.shape[1]
 
 
 @kernel
-def _spread_evenly(dy: Array, dx: Array) -> None:
-    share = dy.dtype.type(1 / dx.shape[1])
+def _spread_evenly(dy: Array, dx: Array, lengths: Array) -> None:
     for row in range(len(dx)):
+        share = dy.dtype.type(1 / (lengths[row] if len(lengths) else dx.shape[1]))
         for position in range(dx.shape[1]):
             for c in range(dx.shape[2]):
                 dx[row, position, c] = share * dy[row, c]

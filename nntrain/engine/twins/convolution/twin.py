@@ -11,7 +11,7 @@ from nntrain.engine.primitives import (
     repeat,
     sum_rows,
 )
-from nntrain.engine.twins.base import Space, TeamOwn, Twin
+from nntrain.engine.twins.base import Space, TeamOwn, Twin, lengths_of
 from nntrain.engine.twins.convolution.depthwise import Depthwise
 from nntrain.engine.twins.convolution.method import Method, blocks
 from nntrain.engine.twins.convolution.patches import Patches
@@ -57,7 +57,7 @@ class ConvolutionTwin(Twin):
                 z = own.z[thread, : len(images)] if self.pooling else result
                 method.forward(images, z.reshape(-1, *method.outputs), own, thread)
                 if self.pooling:  # Pooling first is the same, and leaves less for bias and relu.
-                    max_pool(z, result, own.winner[block], self.pooling)
+                    max_pool(z, result, own.winner[block], self.pooling, lengths_of(own))
                 add_bias(result.reshape(-1, len(bias)), bias, self.relu)
 
         own.team.split(len(x), work)

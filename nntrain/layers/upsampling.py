@@ -1,0 +1,130 @@
+"""Layers that enlarge an image, as in a decoder."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nntrain.core.options import Size, option
+from nntrain.core.types import Array, Shape
+from nntrain.core.wording import spell_shape
+from nntrain.layers.base import Graph, Layer, Own, Param, Plan
+from nntrain.layers.convolution import pixels_at
+from nntrain.layers.initializers import INIT_HELP, InitName, weights
+from nntrain.layers.window import Padding, Window
+
+
+class Upsample2d(Layer):
+    """y[i, j] = x[i // size, j // size], from (height, width, channels) to a larger image."""
+
+    size: Size = option(2, "How many times each pixel is repeated, down and across.")
+
+    def plan(self, shape: Shape) -> Plan:
+        height, width, channels = _image(shape)
+        down, across = _pair(self.size)
+        return Plan((height * down, width * across, channels))
+
+    def forward(self, x: Array, y: Array, own: Own) -> None:
+        down, across = _pair(self.size)
+        y[...] = x.repeat(down, axis=1).repeat(across, axis=2)
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
+        """Each dx is the sum of dy over its copies."""
+        (samples, height, width, channels), (down, across) = x.shape, _pair(self.size)
+        dx[...] = dy.reshape(samples, height, down, width, across, channels).sum(axis=(2, 4))
+
+    def export(self, x: str, own: Own, onnx: Graph) -> str:
+        for axis, size in enumerate(_pair(self.size)):
+            x = onnx.Gather(x, np.arange(own.output_shape[axis]) // size, axis=axis + 1)
+        return x
+
+    @classmethod
+    def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
+        return [({}, (3, 2, 2)), ({"size": [1, 3]}, (2, 3, 1))]
+
+
+class ConvTranspose2d(Layer):
+    """x[i, j] W[:, p, q] is added to y[i stride + p, j stride + q], and y starts as b; from
+    (height, width, channels) to (new height, new width, filters).
+
+    It is conv2d with forward and backward exchanged. W is (channels, kernel, kernel, filters).
+    """
+
+    filters: int = option(..., "Output channels.", gt=0)
+    kernel: Size = option(4, "The window that each pixel is spread over.")
+    stride: Size = option(2, "The step between windows, and so how much the image grows.")
+    padding: Padding = option(
+        "same", "`same` crops, to give the input's size times the stride; `valid` does not crop."
+    )
+    init: InitName = option("he_uniform", INIT_HELP)
+
+    def plan(self, shape: Shape) -> Plan:
+        *sides, channels = _image(shape)
+        kernel, stride = _pair(self.kernel), _pair(self.stride)
+        output = [
+            side * step if self.padding == "same" else (side - 1) * step + size
+            for side, size, step in zip(sides, kernel, stride, strict=True)
+        ]
+        window = Window.over((*output, self.filters), 2, kernel, stride, 1, self.padding)
+        terms = channels * max(1, kernel[0] * kernel[1] // (stride[0] * stride[1]))
+        weight = weights((terms, self.filters), self.init)
+        return Plan(
+            window.inputs,
+            params={
+                "weight": replace(weight, shape=(channels, *kernel, self.filters)),
+                "bias": Param((self.filters,)),
+            },
+            facts={"window": window},
+        )
+
+    def forward(self, x: Array, y: Array, own: Own) -> None:
+        padded = own.window.pad(np.zeros_like(y))
+        for p, q in np.ndindex(own.weight.shape[1:3]):
+            pixels_at(p, q, padded, own.window)[...] += x @ own.weight[:, p, q]
+        y[...] = own.window.unpad(padded) + own.bias
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
+        """Each place (p, q) is a dense layer from x to some of y's pixels. So dW[:, p, q] = x^T dy
+        over those pixels, and dx sums dy W[:, p, q]^T over the places: a convolution of dy.
+        """
+        padded, each_pixel = own.window.pad(dy), (0, 1, 2)
+        own.grad.bias[...] = dy.sum(each_pixel)
+        dx[...] = 0
+        for p, q in np.ndindex(own.weight.shape[1:3]):
+            dpixels = pixels_at(p, q, padded, own.window)
+            own.grad.weight[:, p, q] = np.tensordot(x, dpixels, axes=(each_pixel, each_pixel))
+            dx += dpixels @ own.weight[:, p, q].T
+
+    def export(self, x: str, own: Own, onnx: Graph) -> str:
+        axes = own.window.rows, own.window.columns
+        y = onnx.ConvTranspose(
+            onnx.Transpose(x, perm=[0, 3, 1, 2]),
+            own.weight.transpose(0, 3, 1, 2),
+            own.bias,
+            strides=[axis.stride for axis in axes],
+            pads=[axis.before for axis in axes] + [axis.after for axis in axes],
+            output_padding=[max(axis.length - axis.reach, 0) for axis in axes],
+        )
+        return onnx.Transpose(y, perm=[0, 2, 3, 1])
+
+    @classmethod
+    def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
+        uneven = {"kernel": [1, 3], "stride": [2, 1]}
+        return [
+            ({"filters": 2}, (2, 3, 3)),
+            ({"filters": 3, "kernel": 3, "padding": "valid"}, (3, 2, 2)),
+            ({"filters": 1, **uneven}, (3, 2, 2)),
+        ]
+
+
+def _image(shape: Shape) -> tuple[int, int, int]:
+    if len(shape) != 3:
+        raise ValueError(
+            f"needs height x width x channels, but gets {spell_shape(shape)}. "
+            'Add "reshape" before it.'
+        )
+    return shape[0], shape[1], shape[2]
+
+
+def _pair(size: Size) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size
