@@ -22,7 +22,10 @@ _STATUS_STYLES = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
 
 def describe_evaluation(evaluation: Evaluation, run: str) -> Iterator[RenderableType]:
     model, task = evaluation.model, evaluation.model.task
-    yield text(f"{run} on {evaluation.subject} ({counted(len(evaluation.truth), 'row')})", "bold")
+    yield text(
+        f"{run} on {evaluation.subject} ({counted(len(evaluation.truth), task.answer_name)})",
+        "bold",
+    )
     yield from map(text, task.describe_decision(model.decision))
     yield ""
     yield table(

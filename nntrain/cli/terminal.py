@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -55,6 +56,19 @@ def show(*items: RenderableType) -> None:
             text(item) if isinstance(item, str) else item,
             soft_wrap=is_line and not results.is_terminal,
         )
+
+
+def stream(pieces: Iterable[str]) -> None:
+    """Write each piece as it comes. A file gets exactly the text, in UTF-8."""
+    to_terminal = sys.stdout.isatty()
+    for piece in pieces:
+        if to_terminal:
+            sys.stdout.write("\t".join(text(part).plain for part in piece.split("\t")))
+        else:
+            sys.stdout.buffer.write(piece.encode(errors="replace"))
+        sys.stdout.flush()
+    if to_terminal:
+        print()
 
 
 def show_json(value: Any, indent: int | None = None) -> None:

@@ -13,11 +13,13 @@ from nntrain.core.wording import counted, spell_bytes, spell_number, spell_shape
 from nntrain.data.inputs import COLUMNS, Column
 from nntrain.data.options import Source
 from nntrain.layers import Layer
+from nntrain.tasks import Language
 from nntrain.training import Outcome
 from nntrain.training.experiment import Experiment
 from nntrain.training.profiling import Timing
 
 _KINDS_LISTED = 24
+_SAMPLE_TOKENS = 240
 
 
 def describe_data(experiment: Experiment) -> Iterator[RenderableType]:
@@ -29,7 +31,8 @@ def describe_data(experiment: Experiment) -> Iterator[RenderableType]:
     else:
         held = len(folds[0].validation)
         split = f"{len(folds[0].train):,} train, {held:,} validate" if held else "none validate"
-    yield text(f"{options.train}: {counted(len(data.train), 'row')} ({split})", "bold")
+    noun = data.schema.sample_name
+    yield text(f"{options.train}: {counted(len(data.train), noun)} ({split})", "bold")
     yield text(experiment.task.describe())
     if data.schema.all_columns:
         yield table(["kind", "columns"], _kinds(data.schema.all_columns), left=2)
@@ -68,7 +71,12 @@ def describe_outcome(outcome: Outcome) -> Iterator[RenderableType]:
     if outcome.model.decision.threshold is not None:
         yield text(f"Decision threshold: {spell_number(outcome.model.decision.threshold)}")
     yield from (text(warning, "yellow") for warning in outcome.warnings)
-    yield text(f"Saved {outcome.run}. Next: nntrain eval {outcome.run}", "green")
+    command = "eval"
+    if isinstance(outcome.model.task, Language):
+        sample = outcome.model.generate(length=_SAMPLE_TOKENS, seed=0).strip("\n").expandtabs(4)
+        yield from (text(f"  {line}", "italic") for line in ["", *sample.split("\n")[:8], ""])
+        command = "generate"
+    yield text(f"Saved {outcome.run}. Next: nntrain {command} {outcome.run}", "green")
 
 
 def describe_stack(summary: dict[str, Any]) -> Iterator[RenderableType]:

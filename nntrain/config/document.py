@@ -73,7 +73,8 @@ class Document:
         if not isinstance(values := parsed.values, dict):
             raise InputError(f'{label}:1: needs sections, such as "data:" and "model:". Add them.')
         if isinstance(data := values.get("data"), dict):
-            data.update({key: _rooted(data[key], path.parent) for key in _SOURCES if key in data})
+            paths = *_SOURCES, "tokenizer"
+            data.update({key: _rooted(data[key], path.parent) for key in paths if key in data})
         if isinstance(training := values.get("training"), dict) and "init_from" in training:
             training["init_from"] = _rooted(training["init_from"], path.parent)
         return Document(values, path.stem, label, parsed.lines, tuple(parsed.problems))

@@ -1,16 +1,19 @@
 """Finding rows that are copies of each other. Split at random, they would flatter the score."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from nntrain.core.notices import notices
 from nntrain.core.types import Array
-from nntrain.data.dataset import Dataset, subsample
+from nntrain.data.dataset import Dataset, Text, subsample
 
 _BLOCK_BYTES = 1 << 18
 _SAMPLE_ROWS = 5_000
 _TIMES_CHANCE = 2
 """Equal rows count as copies if they are this many times as common as chance would make them."""
 _FEW_ROWS = 10
+_COPIED_TOKENS, _HASHED_TOKENS = 64, 1 << 15
 
 
 def find_copies(data: Dataset) -> Array | None:
@@ -105,3 +108,40 @@ def _chance_explains(equal: float, pairs: float, x: Array) -> bool:
         if equal > _TIMES_CHANCE * expected + 2 * np.sqrt(expected):
             return False
     return True
+
+
+def copied_windows(text: Text) -> Array:
+    """Which windows begin with a long run of tokens that has already appeared, at any offset."""
+    tokens, starts = text.tokens, np.arange(len(text)) * text.x.shape[1]
+    if len(tokens) <= _COPIED_TOKENS:
+        return np.zeros(len(text), bool)
+    starts = np.minimum(starts, len(tokens) - _COPIED_TOKENS)
+    runs = np.concatenate(
+        [
+            hashes[starts[slice(*np.searchsorted(starts, [first, first + len(hashes)]))] - first]
+            for first, hashes in _run_hashes(tokens)
+        ]
+    )
+    wanted, run_of = np.unique(runs, return_inverse=True)
+    # A table of the hashes' top bits rules out most places, as a search for each would be slow.
+    bits = min((32 * len(wanted)).bit_length(), 27)
+    maybe, shift = np.zeros(1 << bits, bool), np.uint64(64 - bits)
+    maybe[wanted >> shift] = True
+    earliest = np.full(len(wanted), len(tokens))
+    for first, hashes in _run_hashes(tokens):
+        places = np.flatnonzero(maybe[hashes >> shift])
+        found = np.searchsorted(wanted[:-1], hashes[places])
+        equal = wanted[found] == hashes[places]
+        np.minimum.at(earliest, found[equal], first + places[equal])
+    return np.asarray(earliest[run_of] < starts)
+
+
+def _run_hashes(tokens: Array) -> Iterator[tuple[int, Array]]:
+    """A hash of the run that starts at each token, in blocks. Each round doubles the run."""
+    for first in range(0, len(tokens) - _COPIED_TOKENS + 1, _HASHED_TOKENS):
+        hashes = tokens[first : first + _HASHED_TOKENS + _COPIED_TOKENS - 1].astype(np.uint64)
+        factor, length = 0x9E3779B97F4A7C15, 1
+        while length < _COPIED_TOKENS:
+            hashes = hashes[:-length] * np.uint64(factor) + hashes[length:]
+            factor, length = factor**2 % 2**64, 2 * length
+        yield first, hashes * np.uint64(factor)

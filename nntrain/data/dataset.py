@@ -3,11 +3,15 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from nntrain.core.types import Array
+
+_FITTED_TARGETS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,24 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.x)
 
+    @property
+    def for_steps(self) -> "Dataset":
+        """The samples that training steps draw from."""
+        return self
+
+    def step_rows(self, order: Array, rng: "np.random.Generator") -> Array:
+        """The rows of `for_steps` that stand for one epoch's `order` of these rows."""
+        return order
+
+    def rows_to_fit(self, rows: Array) -> Array:
+        """Enough of these rows to find their targets' means and shares: all, if they are small."""
+        if self.y[0].size == 1:
+            return rows
+        return subsample(rows, max(1, _FITTED_TARGETS // self.y[0].size))
+
+    def targets_to_fit(self, rows: Array) -> Array:
+        return np.asarray(self.y[self.rows_to_fit(rows)])
+
     def weights_of(self, rows: Array) -> Array:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
 
@@ -48,6 +70,33 @@ class Dataset:
             if array is not None:
                 total = zlib.crc32(np.ascontiguousarray(array).reshape(-1).data, total)
         return total
+
+
+@dataclass(frozen=True, kw_only=True)
+class Text(Dataset):
+    """Each row is a window of the tokens, and no two overlap. `y` is `x` one token later."""
+
+    tokens: Array
+    is_copy: Array | None = None
+    """Which windows repeat earlier text."""
+
+    @staticmethod
+    def of(tokens: Array, context: int) -> "Text":
+        end = (len(tokens) - 1) // context * context
+        x, y = (tokens[start : end + start].reshape(-1, context) for start in (0, 1))
+        return Text(x, y, tokens=tokens)
+
+    @cached_property
+    def for_steps(self) -> Dataset:
+        """A window starts at every token. They are views, and take no memory."""
+        context = self.x.shape[1]
+        x, y = (sliding_window_view(own, context) for own in (self.tokens[:-1], self.tokens[1:]))
+        return Dataset(x, y)
+
+    def step_rows(self, order: Array, rng: "np.random.Generator") -> Array:
+        """Each epoch cuts the text at other places. No window moves past the last training one."""
+        starts = order.astype(np.intp) * self.x.shape[1]
+        return np.asarray(np.minimum(starts + rng.integers(self.x.shape[1]), starts.max()))
 
 
 def subsample(rows: Array, limit: int) -> Array:

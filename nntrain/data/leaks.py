@@ -19,7 +19,7 @@ _FEWEST_ROWS = 40
 
 
 def score_warnings(schema: Schema, data: Dataset, options: DataOptions) -> Iterator[str]:
-    if len(data) < _FEWEST_ROWS:
+    if len(data) < _FEWEST_ROWS or schema.target.follows_layout:
         return
     shuffled = options.split in ("stratified", "random")
     shuffled &= bool(options.validation) and not isinstance(options.validation, Source)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     PlainSerializer,
     PlainValidator,
@@ -218,6 +219,15 @@ class _Roles(Options):
     )
     channels: Annotated[Literal[1, 3], BeforeValidator(_whole)] | None = option(
         None, "1 for grey or 3 for colour. By default, grey if the images are."
+    )
+    context: int | None = option(
+        None,
+        "How many tokens a language model sees at once. By default 128, or fewer for a short text.",
+        ge=1,
+        le=1 << 16,
+    )
+    tokenizer: Annotated[Path, AfterValidator(Path.absolute)] | None = option(
+        None, "A tokenizer.json for a language model. By default, each character is a token."
     )
     memory_mb: float = option(
         512, "Rows that take more are cached on disk, mapped, and shuffled in blocks.", ge=0

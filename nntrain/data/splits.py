@@ -8,7 +8,7 @@ import numpy as np
 from nntrain.core.errors import SettingError
 from nntrain.core.types import Array
 from nntrain.core.wording import counted
-from nntrain.data.dataset import Dataset
+from nntrain.data.dataset import Dataset, Text
 from nntrain.data.encoding.target_means import INNER_FOLDS
 from nntrain.tasks import Task
 
@@ -64,6 +64,19 @@ def split_rows(
     if folds > 1:
         raise SettingError(f"is too many for {found}. Use fewer.", ("training", "folds"))
     raise SettingError(f"cannot be held out of {found}. Set it to 0.", ("data", "validation"))
+
+
+def split_text(text: Text, share: float, folds: int) -> Fold:
+    """The last windows that copy no earlier text validate, and all before them train."""
+    if folds > 1:
+        message = "does not suit language, which validates on the end of the text. Remove it."
+        raise SettingError(message, ("training", "folds"))
+    rows = np.arange(len(text))
+    if not share:
+        return Fold(rows, rows[:0])
+    novel = rows if text.is_copy is None else rows[~text.is_copy]
+    held = novel[-min(max(1, round(share * len(novel))), len(novel) - 1) :]
+    return Fold(rows[: held[0]], held)
 
 
 def stratified_parts(data: Dataset, rows: Array, task: Task, count: int) -> Array:

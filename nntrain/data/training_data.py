@@ -5,17 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nntrain.core.errors import InputError
+from nntrain.core.errors import InputError, SettingError
 from nntrain.core.notices import notices
 from nntrain.core.types import Array
 from nntrain.core.wording import counted
-from nntrain.data.copies import copied_from, find_copies, joined
-from nntrain.data.dataset import Dataset
+from nntrain.data.copies import copied_from, copied_windows, find_copies, joined
+from nntrain.data.dataset import Dataset, Text
 from nntrain.data.leaks import score_warnings
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import read_training, read_training_like
-from nntrain.data.splits import Fold, inner_folds, split_rows
+from nntrain.data.splits import Fold, inner_folds, split_rows, split_text
+
+_FEWEST_NEW_WINDOWS = 50
 
 
 @dataclass(frozen=True)
@@ -28,19 +30,30 @@ class TrainingData:
     """How many training rows there are, without their copies."""
 
     @staticmethod
-    def read(options: DataOptions, keep_constant: bool, like: Schema | None) -> "TrainingData":
-        """`like` is the schema of the model that training starts from, if there is one."""
+    def read(
+        options: DataOptions, keep_constant: bool, like: Schema | None, padding: int | None = None
+    ) -> "TrainingData":
+        """`like` is the schema of the model that training starts from, if there is one, and
+        `padding` is the stack's padding token.
+        """
         if like is None:
             schema, train = read_training(options, keep_constant)
         else:
             schema, train = read_training_like(like, options)
-        if options.split == "time" and options.split_by is None:
-            train = replace(train, split_key=np.arange(len(train), dtype=float))
-        copies = find_copies(train) if options.groups_alike_rows else None
-        train, distinct = _with_groups(train, copies, options, schema.sample_name)
-        train = replace(train, inner_folds=inner_folds(train, by_position=options.legacy))
-        for warning in score_warnings(schema, train, options):
-            notices.warning(warning)
+        if padding is not None:
+            schema = schema.with_padding_token(padding)
+            train = schema.without_padding(train)
+        copies = None
+        if isinstance(train, Text):
+            train, distinct = _with_copied_windows(train, options)
+        else:
+            if options.split == "time" and options.split_by is None:
+                train = replace(train, split_key=np.arange(len(train), dtype=float))
+            copies = find_copies(train) if options.groups_alike_rows else None
+            train, distinct = _with_groups(train, copies, options, schema.sample_name)
+            train = replace(train, inner_folds=inner_folds(train, by_position=options.legacy))
+            for warning in score_warnings(schema, train, options):
+                notices.warning(warning)
         if not isinstance(options.validation, Source):
             return TrainingData(schema, train, train, distinct)
         return TrainingData(
@@ -50,6 +63,8 @@ class TrainingData:
     def folds(self, options: DataOptions, count: int, seed: int) -> list[Fold]:
         if isinstance(options.validation, Source):
             return [Fold(np.arange(len(self.train)), np.arange(len(self.validation)))]
+        if isinstance(self.train, Text):
+            return [split_text(self.train, options.validation, count)]
         task = self.schema.target
         return split_rows(self.train, task, options.split, options.validation, count, seed)
 
@@ -65,6 +80,24 @@ class TrainingData:
         for now, then, source in zip(self.fingerprints(), fingerprints, sources, strict=False):
             if now != then:
                 raise InputError(f"{source}: has changed since the run began. {fix}")
+
+
+def _with_copied_windows(text: Text, options: DataOptions) -> tuple[Text, int]:
+    if options.split not in ("stratified", "random"):
+        message = "does not suit language, which validates on the end of the text. Remove it."
+        raise SettingError(message, ("data", "split"))
+    if not options.keep_together or not (is_copy := copied_windows(text)).any():
+        return text, len(text)
+    distinct = int(np.sum(~is_copy))
+    if distinct < min(_FEWEST_NEW_WINDOWS, max(2, len(text) / 2)):
+        notices.warning(f"{options.train}: mostly repeats itself, so its score is too good.")
+        return text, len(text)
+    if distinct < 0.95 * len(text):
+        share = 1 - distinct / len(text)
+        notices.info(
+            f"{options.train}: {share:.0%} of it repeats earlier text, and never validates."
+        )
+    return replace(text, is_copy=is_copy), distinct
 
 
 def _with_groups(

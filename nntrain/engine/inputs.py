@@ -11,7 +11,7 @@ from nntrain.engine.kernels import CACHE_LINE, kernel
 
 @kernel
 def scale_rows(x: Array, rows: Array, center: Array, scale: Array, out: Array) -> None:
-    x, out = x.reshape(len(x), -1), out.reshape(len(rows), -1)
+    out = out.reshape(len(rows), -1)
     center, scale = center.ravel(), scale.ravel()
     for position, row in enumerate(rows):  # A quick first touch lets the waits for memory overlap.
         for i in range(0, len(center), CACHE_LINE // 4):

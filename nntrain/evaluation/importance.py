@@ -20,8 +20,12 @@ class Importance(NamedTuple):
 def column_importance(evaluation: Evaluation) -> list[Importance]:
     schema, x = evaluation.model.schema, evaluation.x.copy()
     if x.ndim != 2:
-        raise InputError("--importance ranks columns, but this model takes images. Leave it out.")
+        raise InputError(
+            "--importance ranks columns, but this model takes images or sequences. Leave it out."
+        )
     task = evaluation.model.task
+    if task.answers > 1:
+        raise InputError("--importance ranks columns, but this model takes tokens. Leave it out.")
     unshuffled = task.error(evaluation.score_again(x))
     rng = np.random.default_rng(0)
     ranking = []

@@ -27,7 +27,7 @@ def translate(model: Model) -> bytes:
         ]
         estimates = _mean(onnx, each)
     estimates = onnx.Reshape(estimates, [-1, *shape])
-    metadata = task.export_metadata(model.decision)
+    metadata = task.export_metadata(model.decision) | schema.export_metadata()
     proto = onnx.finish(estimates, task.output_name, np.float64, shape, metadata)
     return bytes(proto.SerializeToString())
 

@@ -41,9 +41,9 @@ def verify(content: bytes, model: Model) -> float:
 
 
 def _draw_rows(model: Model, rng: "np.random.Generator") -> Array:
-    sample = model.schema.shape
+    sample, rows = model.schema.shape, max(2, min(_ROWS, model.task.blocks(_ROWS)[0].stop))
     if limit := model.head.stack[0].index_limit():
-        return rng.integers(limit, size=(_ROWS, *sample)).astype(np.float64)
-    x = model.members[0].encoder.draw(_ROWS, sample, rng)
+        return rng.integers(limit, size=(rows, *sample)).astype(np.float64)
+    x = model.members[0].encoder.draw(rows, sample, rng)
     x[rng.random(x.shape) < _MISSING_SHARE] = np.nan
     return x

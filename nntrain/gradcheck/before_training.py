@@ -11,13 +11,12 @@ from nntrain.core.notices import notices
 from nntrain.core.types import Shape
 from nntrain.engine.threads import single_threaded_blas
 from nntrain.gradcheck import findings as find
-from nntrain.gradcheck.checks import written_parts
 from nntrain.gradcheck.verdicts import Check, Finding
 from nntrain.layers import Layer
 from nntrain.layers.base import Part
 from nntrain.losses import Loss
 from nntrain.network.head import Head
-from nntrain.network.planning import plan_stack
+from nntrain.network.planning import plan_stack, written_parts
 
 
 def require_right_gradients(head: Head, shape: Shape) -> None:

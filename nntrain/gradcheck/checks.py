@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from nntrain.config.plugins import Plugins, blame_plugin
-from nntrain.core.errors import InputError, Key, PluginError, spell_key
+from nntrain.core.errors import InputError, PluginError, spell_key
 from nntrain.core.options import fold_name
 from nntrain.core.types import Engine, Shape
 from nntrain.core.wording import quoted, spell_shape, suggest
@@ -15,10 +15,9 @@ from nntrain.engine.twins import TWINS
 from nntrain.gradcheck import findings as find
 from nntrain.gradcheck.verdicts import Check, Finding
 from nntrain.layers import Layer
-from nntrain.layers.base import Part
 from nntrain.losses import Loss
 from nntrain.network.head import Head
-from nntrain.network.planning import plan_stack
+from nntrain.network.planning import plan_stack, written_parts
 
 _WIDTH = 4
 
@@ -72,22 +71,6 @@ def check_stack(
     planned.append((loss, loss, findings))
     whole = find.network_findings(head.trained(engine), head.loss, shape, seed, engine)
     return _run_chosen([*planned, ("whole network", "", whole)], only)
-
-
-def written_parts(block: Part, key: Key = ()) -> Iterator[tuple[Key, Part]]:
-    """The layers that the config spells out, inner ones first, each with its place there."""
-    for part in block.plan.parts:
-        inner = (*key, *_list_key(block), part.key[-1]) if part.key else key
-        yield from written_parts(part, inner)
-        if part.key:
-            yield inner, part
-
-
-def _list_key(block: Part) -> Key:
-    """Where a block's config holds these layers. The branches of a concat are named by number."""
-    if block.key:
-        return ("layers",)
-    return ("branches", int(block.name)) if block.name.isdecimal() else (block.name,)
 
 
 def run_check(name: str, findings: Iterable[Finding]) -> Check:

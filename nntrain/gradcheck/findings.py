@@ -1,5 +1,6 @@
 """The tests that are run on one layer, one loss, or a whole network."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -105,10 +106,13 @@ def network_findings(
     """From the inputs to the loss, through the twins that training would use."""
     network = Network(layers, shape, dtype="float64", seed=seed, engine=engine)
     rows = distinct_rows(*network.output_shape)
-    _, target, weights = loss_samples(loss, rows, network.output_shape[0], network.rng)
+    *positions, width = network.output_shape
+    _, target, weights = loss_samples(loss, rows * math.prod(positions), width, network.rng)
 
     def mean(y: Array, dy: Array) -> Array:
-        return np.array(mean_loss(loss, y, target, weights, dy))
+        return np.array(
+            mean_loss(loss, y.reshape(-1, width), target, weights, dy.reshape(-1, width))
+        )
 
     yield from CheckedNetwork(network, mean, rows).findings(training=True, needs_dx=False)
 

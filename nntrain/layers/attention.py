@@ -57,7 +57,7 @@ class Attention(Layer):
         own.kept[...] = 1
         if own.training and self.dropout:
             own.kept[...] = (own.rng.random(scores.shape) >= self.dropout) / (1 - self.dropout)
-        own.heads[...] = _joined((own.weights * own.kept) @ v)
+        own.heads[...] = joined((own.weights * own.kept) @ v)
         y[...] = mix.forward(own.heads)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
@@ -66,19 +66,19 @@ class Attention(Layer):
         """
         project, mix = own.parts
         q, k, v = self.split(project.y)
-        dheads = _by_head(mix.backward(own.heads, dy), self.heads)
+        dheads = by_head(mix.backward(own.heads, dy), self.heads)
         dv = (own.weights * own.kept).mT @ dheads
         dweights = (dheads @ v.mT) * own.kept
         dscores = softmax_gradient(own.weights, dweights) / math.sqrt(q.shape[-1])
         dq, dk = dscores @ k, dscores.mT @ q
         if self.rotary:  # The gradient of a rotation is the rotation back.
-            dq, dk = _rotated(dq, -1), _rotated(dk, -1)
-        dx[...] = project.backward(x, np.concatenate([_joined(d) for d in (dq, dk, dv)], axis=-1))
+            dq, dk = rotated(dq, -1), rotated(dk, -1)
+        dx[...] = project.backward(x, np.concatenate([joined(d) for d in (dq, dk, dv)], axis=-1))
 
     def split(self, qkv: Array) -> tuple[Array, Array, Array]:
         """q, k and v, each as (samples, heads, steps, d)."""
-        q, k, v = (_by_head(part, self.heads) for part in np.split(qkv, 3, axis=-1))
-        return (_rotated(q), _rotated(k), v) if self.rotary else (q, k, v)
+        q, k, v = (by_head(part, self.heads) for part in np.split(qkv, 3, axis=-1))
+        return (rotated(q), rotated(k), v) if self.rotary else (q, k, v)
 
     def visible(self, x: Array, own: Own) -> Array:
         """Whether the query in row i may see the key in column j. None may see padding."""
@@ -120,19 +120,20 @@ def rotary_angles(steps: int, d: int) -> Array:
     return np.outer(np.arange(steps), _LONGEST_WAVE ** (-np.arange(d // 2) / (d // 2)))
 
 
-def _rotated(u: Array, direction: int = 1) -> Array:
-    """Turn each pair (u[i], u[i + d / 2]) by its angle."""
-    angles = direction * rotary_angles(*u.shape[-2:])
+def rotated(u: Array, direction: int = 1, first: int = 0) -> Array:
+    """Turn each pair (u[i], u[i + d / 2]) by its angle. The steps begin at position `first`."""
+    steps, d = u.shape[-2:]
+    angles = direction * rotary_angles(first + steps, d)[first:]
     cos, sin = np.cos(angles).astype(u.dtype), np.sin(angles).astype(u.dtype)
     a, b = np.split(u, 2, axis=-1)
     return np.concatenate([a * cos - b * sin, a * sin + b * cos], axis=-1)
 
 
-def _by_head(u: Array, heads: int) -> Array:
+def by_head(u: Array, heads: int) -> Array:
     """From (samples, steps, width) to (samples, heads, steps, d)."""
     return u.reshape(*u.shape[:2], heads, -1).swapaxes(1, 2)
 
 
-def _joined(u: Array) -> Array:
-    """The inverse of `_by_head`."""
+def joined(u: Array) -> Array:
+    """The inverse of `by_head`."""
     return u.swapaxes(1, 2).reshape(len(u), u.shape[2], -1)

@@ -11,6 +11,9 @@ from nntrain.core.types import Array, Shape
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.layers.steps import require_sequence
 
+MOST_TOKENS = 2**24
+"""Inputs are float32, which holds whole numbers exactly up to here."""
+
 
 class Embedding(Layer):
     """y = W[x], from whole numbers of any shape to that shape with an axis of units added.
@@ -18,7 +21,12 @@ class Embedding(Layer):
     It must be the first layer, and its input is left unscaled.
     """
 
-    tokens: int = option(..., "How many there are: inputs run from 0 to one less.", gt=0, le=2**24)
+    tokens: int | None = option(
+        None,
+        "Inputs run from 0 to one less than this. By default, from the data.",
+        gt=0,
+        le=MOST_TOKENS,
+    )
     units: int = option(..., "The length of each token's vector.", gt=0)
     padding: int | None = option(
         None,
@@ -28,6 +36,8 @@ class Embedding(Layer):
     )
 
     def plan(self, shape: Shape) -> Plan:
+        if self.tokens is None:
+            raise ValueError("needs tokens: only a first layer can leave them to the data.")
         if self.padding is not None and (len(shape) != 1 or self.padding >= self.tokens):
             raise ValueError(
                 f"can have padding only for rows of tokens, and below its {self.tokens} tokens. "
@@ -36,13 +46,13 @@ class Embedding(Layer):
         return Plan((*shape, self.units), {"weight": _table(self.tokens, self.units)})
 
     def index_limit(self) -> int:
-        return self.tokens
+        return self.tokens or MOST_TOKENS
 
     def padding_token(self) -> int | None:
         return self.padding
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        valid = (x >= 0) & (x < self.tokens) & (x == np.floor(x))
+        valid = (x >= 0) & (x < len(own.weight)) & (x == np.floor(x))
         if not valid.all():
             raise TokenError(x[~valid][0], self.tokens)
         y[...] = own.weight[x.astype(int)]
@@ -56,7 +66,7 @@ class Embedding(Layer):
     def export(self, x: str, own: Own, onnx: Graph) -> str:
         # Gather would count a negative index from the end, but it refuses one past the end.
         valid = onnx.And(onnx.GreaterOrEqual(x, 0.0), onnx.Equal(x, onnx.Floor(x)))
-        index = onnx.Where(valid, x, float(self.tokens))
+        index = onnx.Where(valid, x, float(len(own.weight)))
         return onnx.Gather(own.weight, onnx.Cast(index, to=np.int64))
 
     @classmethod

@@ -14,7 +14,7 @@ from nntrain.layers.initializers import weights
 from nntrain.layers.steps import real_steps, require_sequence
 
 
-class _Recurrent(Layer):
+class Recurrent(Layer):
     """At each step, a = x W + b and r = h U go into the gates, which give the next state.
 
     The state is h, followed by anything else that the layer remembers. It starts at 0, and passes
@@ -150,7 +150,7 @@ class _Recurrent(Layer):
         ]
 
 
-class LSTM(_Recurrent):
+class LSTM(Recurrent):
     """c = f c + i g, and h = o tanh(c); from (steps, width) to (units,), or to (steps, units).
 
     x W + h U + b has four parts. Sigmoids make them the input, forget and output gates i, f and o,
@@ -186,7 +186,7 @@ class LSTM(_Recurrent):
         return self.export_as(onnx.LSTM, [0, 3, 1, 2], x, own, onnx)
 
 
-class GRU(_Recurrent):
+class GRU(Recurrent):
     """h = (1 - u) n + u h; from (steps, width) to (units,), or to (steps, units).
 
     a = x W + b and r = h U have three parts each. The reset gate is s = sigmoid(a0 + r0), the

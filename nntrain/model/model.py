@@ -1,9 +1,9 @@
 """From rows to predictions."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from nntrain.data.dataset import Dataset
 from nntrain.data.options import Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import require_present
+from nntrain.data.reading.text import TextSchema
+from nntrain.model.generation import Sampling, next_tokens, prompt_tokens
 from nntrain.model.member import Member
+from nntrain.network.continuing import Continuation, continuation_of
 from nntrain.network.head import Head
 from nntrain.tasks import Decision, Results, Task
 
@@ -33,6 +36,7 @@ class Model:
     """With a split by time, the members that held out the latest rows. They only give the
     validation score, as `members` were then trained again on all rows."""
     _busy: ProcessLock = field(default_factory=ProcessLock, init=False, compare=False)
+    _idle: list[Continuation] = field(default_factory=list, init=False, compare=False)
 
     def __repr__(self) -> str:
         return f"<nntrain.Model of {self.task.name!r}, members: {len(self.members)}>"
@@ -56,9 +60,64 @@ class Model:
         return self._for_all(rows, lambda own: self.task.predictions(own, self.decision))
 
     def predict_proba(self, rows: Any) -> Array:
-        if not self.task.label_names:
+        if self.classes is None:
             raise InputError("This model predicts numbers, not classes. Call predict instead.")
-        return self._for_all(rows, np.asarray)
+        return self._for_all(rows, self.task.by_row)
+
+    def layer_outputs(self, rows: Any, layer: int) -> Array:
+        """What the stack's layer of this number gives for each row: embeddings, or codes."""
+        member = self.member_up_to(layer)
+        chunks = self.chunks(rows, labelled=False)
+        return np.concatenate([member.outputs(c.x, np.arange(len(c))) for c in chunks])
+
+    def generate(
+        self,
+        prompt: str = "",
+        length: int = 500,
+        temperature: float = 0.8,
+        top_k: int | None = None,
+        seed: int | None = None,
+    ) -> str:
+        """The prompt, followed by `length` tokens of a language model.
+
+        At a `temperature` of 0 the likeliest token is always taken, and at 1 tokens are drawn with
+        the model's own probabilities. With `top_k`, only that many of the likeliest are considered.
+        """
+        return prompt + "".join(self.stream(prompt, length, temperature, top_k, seed))
+
+    def stream(
+        self,
+        prompt: str = "",
+        length: int = 500,
+        temperature: float = 0.8,
+        top_k: int | None = None,
+        seed: int | None = None,
+    ) -> Iterator[str]:
+        """What `generate` adds to the prompt, a token at a time."""
+        if not isinstance(self.schema, TextSchema):
+            raise InputError("This is not a language model, so it writes no text. Use predict.")
+        sampling, vocabulary = Sampling(length, temperature, top_k, seed), self.schema.vocabulary
+        start = prompt_tokens(prompt, vocabulary, int(np.argmax(self.baseline)))
+        return vocabulary.decode(self._next_tokens(start, sampling), after=start)
+
+    def _next_tokens(self, start: list[int], sampling: Sampling) -> Iterator[int]:
+        """Each stream needs a cache of its own, and leaves it for the next when it ends."""
+        with self._busy.lock:
+            continuation = self._idle.pop() if self._idle else None
+        continuation = continuation or continuation_of(self.members[0].network, self.task.width)
+        yield from next_tokens(continuation, start, sampling)
+        continuation.restart()
+        self._idle.append(continuation)
+
+    def member_up_to(self, layer: int) -> Member:
+        """The first member, cut off after this layer. Other members' outputs are not comparable."""
+        stack, member = self.head.stack, self.members[0]
+        if not -len(stack) <= layer < len(stack):
+            raise InputError(
+                f"There is no layer {layer}. Give a number from 0 to {len(stack) - 1}, as "
+                "`nntrain summary` lists them."
+            )
+        return replace(member, network=member.network.rebuilt(stack[: layer % len(stack) + 1]))
 
     @property
     def scored_members(self) -> Sequence[Member]:
@@ -78,14 +137,16 @@ class Model:
     def estimate(self, x: Array) -> Array:
         """Probabilities or numbers for rows of `Dataset.x`, from the members' mean score."""
         self.head.require_tokens(x)
-        result = np.empty((len(x), len(self.baseline)), order="F")
+        answers, width = self.task.answers, self.task.width
+        result = np.empty((len(x) * answers, width), order=_order(width))
 
         def work(some: slice, thread: int) -> None:
             rows = np.arange(some.start, some.stop)
             first, *others = (
                 self.scores(m, m.block_outputs(x, rows, thread)) for m in self.members
             )
-            result[some] = self.finish(sum(others, first) / len(self.members))
+            mean = sum(others, first) / len(self.members)
+            result[some.start * answers : some.stop * answers] = self.finish(mean)
 
         with self._busy.lock:
             self.members[0].network.in_blocks(len(x), work, len(self.members))
@@ -105,7 +166,7 @@ class Model:
 
     def baseline_results(self, truth: Array) -> Results:
         constant = np.broadcast_to(self.baseline, (len(truth), self.task.width))
-        blocks = self.task.blocks(len(truth))
+        blocks = self.task.blocks(len(truth), answers=1)
         parts = [self.task.results(truth[some], constant[some], Decision()) for some in blocks]
         return Results.joined(parts)
 
@@ -114,8 +175,8 @@ class Model:
             return self.scores(member, member.outputs(x, rows))
 
     def scores(self, member: Member, outputs: Array) -> Array:
-        # Column-major, because NumPy is slow along rows as short as a model's outputs.
-        outputs = outputs.astype(np.float64, order="F")
+        outputs = outputs.reshape(len(outputs) * self.task.answers, -1)
+        outputs = outputs.astype(np.float64, order=_order(self.task.width))
         scores: Array = self.task.scores(self.head, outputs) * member.scale + member.offset
         return scores
 
@@ -140,3 +201,8 @@ class Model:
             for some in self.task.blocks(len(chunk) or 1)
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _order(width: int) -> Literal["C", "F"]:
+    """NumPy is slow along short rows, so few scores are held column by column."""
+    return "F" if width <= 100 else "C"

@@ -22,12 +22,19 @@ class Objective:
             note_edit(loss.type_name())
 
     def write(self, y: Array, target: Array, weights: Array, dy: Array, mean: Array) -> None:
-        """Write the weighted mean loss into mean[0], and its gradient into `dy`."""
+        """Write the weighted mean loss into mean[0], and its gradient into `dy`.
+
+        The outputs are divided evenly into one row for each of `weights`, so that the loss sees
+        each step of a sequence as a sample of its own.
+        """
+        weights = weights.ravel()
+        y, dy = (array.reshape(len(weights), -1) for array in (y, dy))
+        target = target.ravel() if self.loss.takes == "classes" else target.reshape(len(y), -1)
         if self.twin is not None:
             self.twin(y, target, weights, dy, mean)
         else:
             in_python(lambda: mean.fill(mean_loss(self.loss, y, target, weights, dy)))
 
     def of(self, y: Array, target: Array, weights: Array) -> float:
-        self.write(y, target, weights, np.empty_like(y), mean := np.empty(1))
+        self.write(y, target, weights, np.empty(y.shape, y.dtype), mean := np.empty(1))
         return float(mean[0])

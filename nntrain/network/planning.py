@@ -1,9 +1,9 @@
 """What a stack will need in memory and threads, known before anything is allocated."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from nntrain.core.errors import SettingError
+from nntrain.core.errors import Key, SettingError
 from nntrain.core.machine import memory_limit
 from nntrain.core.types import Shape
 from nntrain.core.wording import spell_bytes
@@ -25,6 +25,22 @@ def plan_stack(layers: Iterable[Layer], input_shape: Shape) -> Part:
             ("model",),
         )
     return plan_branch("model", stack, input_shape)
+
+
+def written_parts(block: Part, key: Key = ()) -> Iterator[tuple[Key, Part]]:
+    """The layers that the config spells out, inner ones first, each with its place there."""
+    for part in block.plan.parts:
+        inner = (*key, *_list_key(block), part.key[-1]) if part.key else key
+        yield from written_parts(part, inner)
+        if part.key:
+            yield inner, part
+
+
+def _list_key(block: Part) -> Key:
+    """Where a block's config holds these layers. The branches of a concat are named by number."""
+    if block.key:
+        return ("layers",)
+    return ("branches", int(block.name)) if block.name.isdecimal() else (block.name,)
 
 
 def memory_needed(root: Node, rows: int, copies: int, itemsize: int = 4) -> int:

@@ -12,7 +12,7 @@ from nntrain.core.types import Engine, Shape
 from nntrain.engine.edits import is_edited
 from nntrain.engine.formulas import UntraceableError
 from nntrain.engine.team import PRODUCTS_PER_VALUE
-from nntrain.engine.twins import TWINS, ActivationTwin, SequenceTwin, Space, Twin
+from nntrain.engine.twins import CACHED_TWINS, TWINS, ActivationTwin, SequenceTwin, Space, Twin
 from nntrain.layers import Activation, Plan
 from nntrain.layers.base import Part
 
@@ -109,7 +109,7 @@ def twin_for(parts: Sequence[Part]) -> type[Twin] | None:
     pattern = tuple(type(part.layer) for part in parts)
     if len(parts) == 1 and _is_plain_activation(parts[0]):
         return ActivationTwin
-    return TWINS.get(pattern)
+    return TWINS.get(pattern) or CACHED_TWINS.get(pattern)
 
 
 def _fused(parts: Sequence[Part]) -> Node | None:

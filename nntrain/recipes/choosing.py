@@ -3,16 +3,22 @@
 from collections.abc import Callable
 
 from nntrain.config import Config
-from nntrain.data.dataset import Dataset
+from nntrain.core.errors import SettingError
+from nntrain.data.dataset import Dataset, Text
 from nntrain.data.options import DataOptions
+from nntrain.data.reading.schema import Schema
 from nntrain.data.splits import most_folds
 from nntrain.data.training_data import TrainingData
 from nntrain.layers import Dense
 from nntrain.model import Model
+from nntrain.recipes.autoencoders import autoencoder_recipe
 from nntrain.recipes.base import Recipe
 from nntrain.recipes.flips import TrainPilot, with_harmless_flips
 from nntrain.recipes.images import image_recipe
+from nntrain.recipes.language import language_recipe
+from nntrain.recipes.sequences import sequence_recipe
 from nntrain.recipes.tables import table_recipe
+from nntrain.tasks import Language
 
 _FEWEST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 200, 50_000
 _MOST_REPEATS = 16
@@ -30,15 +36,29 @@ def choose_recipe(
     `complete` lays the user's config over a recipe. Without `train_pilot`, the choices that need
     a short training run keep their cautious defaults.
     """
-    make = image_recipe if data.schema.holds_images else table_recipe
-    recipe = make(data.schema, data.distinct_rows)
-    _allow_for_copies(recipe, len(data.train), data.distinct_rows)
+    recipe = _recipe_for(data.schema, source)(data.schema, data.distinct_rows)
+    if not isinstance(data.train, Text):
+        _allow_for_copies(recipe, len(data.train), data.distinct_rows)
     if source is not None:
         _continue_from(source, recipe)
     _choose_validation(recipe, data.train, options)
     if train_pilot is not None and "augment" in recipe["training"]:
         recipe = with_harmless_flips(recipe, data, complete, train_pilot)
     return recipe
+
+
+def _recipe_for(schema: Schema, source: Model | None) -> Callable[[Schema, int], Recipe]:
+    task = schema.target
+    if isinstance(task, Language):
+        return language_recipe
+    if task.target_is_input:
+        return autoencoder_recipe
+    if schema.holds_sequences and len(schema.shape) == 2:
+        return sequence_recipe
+    if task.answers > 1 and source is None:
+        message = "is needed, as only sequences of (steps, channels) have a default for tagging."
+        raise SettingError(message, ("model",))
+    return image_recipe if schema.holds_images and not task.follows_layout else table_recipe
 
 
 def _allow_for_copies(recipe: Recipe, rows: int, distinct: int) -> None:
@@ -75,4 +95,4 @@ def _choose_validation(recipe: Recipe, train: Dataset, options: DataOptions) -> 
     elif training.get("folds", 1) == 1:
         # With one member, validation rows are lost to training, so few are held out.
         share = min(max(0.05, _FEWEST_VALIDATION_ROWS / rows), 0.15, _MOST_VALIDATION_ROWS / rows)
-        recipe["data"]["validation"] = float(f"{share:.2g}")
+        recipe["data"].setdefault("validation", float(f"{share:.2g}"))

@@ -20,7 +20,7 @@ def worst_mistakes(evaluation: Evaluation, by_importance: list[str]) -> list[dic
     model, rows = evaluation.model, evaluation.rows
     task, schema, results = model.task, model.schema, evaluation.results
     sizes = task.mistake_sizes(results, rows)
-    shape = model.schema.shape
+    shape = evaluation.x.shape[1:]
     if (
         isinstance(first := model.head.stack[0], Reshape)
         and shape == model.members[0].encoder.shape

@@ -12,19 +12,21 @@ from nntrain.core.errors import InputError
 from nntrain.core.files import shown
 from nntrain.core.notices import notices
 from nntrain.core.types import Engine
-from nntrain.core.wording import spell_number, spell_shape
+from nntrain.core.wording import counted, spell_number, spell_shape
 from nntrain.evaluation import evaluate
 from nntrain.evaluation.importance import column_importance
 from nntrain.model import load
 from nntrain.network.summary import stack_summary
 from nntrain.report import plots
+from nntrain.report.attention import attention_maps
 from nntrain.report.mistakes import worst_mistakes
 from nntrain.runs.folder import Run
 from nntrain.runs.study import Study
-from nntrain.tasks import TASKS
+from nntrain.tasks import TASKS, Language
 
 _RANKED_COLUMNS = 200
 _TRIALS_LISTED = 15
+_TEMPERATURES = 0.5, 0.8, 1.0
 
 
 def render(sources: Sequence[Path], plugins: Plugins, engine: Engine) -> str:
@@ -64,6 +66,8 @@ def _run(path: Path, plugins: Plugins, engine: Engine) -> dict[str, Any]:
             key.replace("_", " "): (history, key) for key in keys if history and key in history[0]
         }:
             section["plots"].append(plots.curves(title, series))
+    if isinstance(model.task, Language):
+        section["samples"] = {t: model.generate(temperature=t, seed=0) for t in _TEMPERATURES}
     try:
         evaluation = evaluate(model, path, plugins=plugins)
     except InputError as error:
@@ -71,13 +75,16 @@ def _run(path: Path, plugins: Plugins, engine: Engine) -> dict[str, Any]:
         return section | {"unscored": str(error)}
     section["plots"] += [plots.RESULT_PLOTS[name](evaluation.results) for name in model.task.plots]
     ranking = []
-    if evaluation.x.ndim == 2 and evaluation.x.shape[1] <= _RANKED_COLUMNS:
+    has_columns = evaluation.x.ndim == 2 and model.task.answers == 1
+    if has_columns and evaluation.x.shape[1] <= _RANKED_COLUMNS:
         ranking = column_importance(evaluation)
         unit = f"{model.task.error_metric.replace('_', ' ')} added by shuffling"
         section["plots"].append(plots.bars("Column importance", unit, ranking))
     return section | {
         "subject": evaluation.subject,
-        "rows": len(evaluation.truth),
+        "scored": counted(len(evaluation.truth), model.task.answer_name),
+        "baseline_answer": model.task.describe_baseline(model.baseline),
+        "attention": attention_maps(model, evaluation.x),
         "metrics": {name: value for name, value in evaluation.metrics.items() if name != "rows"},
         "baseline": evaluation.baseline,
         "mistakes": worst_mistakes(evaluation, [entry.column for entry in ranking]),

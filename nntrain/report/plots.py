@@ -213,3 +213,14 @@ def study_progress(
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
     axes.set(title="Progress", xlabel="trial", ylabel=f"validation {metric}")
+
+
+@_plot
+def attention(axes: Axes, title: str, weights: Array, tokens: Sequence[str] | None) -> None:
+    axes.imshow(weights, cmap="Blues", vmin=0, interpolation="none")
+    axes.set(title=title, xlabel="looks at", ylabel="step")
+    if tokens is not None and len(tokens) == len(weights):
+        labels = [_label(token.replace("\n", "↵")) for token in tokens]
+        turned = 90 if max(map(len, labels)) > 1 else 0
+        axes.set_xticks(range(len(labels)), labels, fontsize=6, rotation=turned)
+        axes.set_yticks(range(len(labels)), labels, fontsize=6)

@@ -13,7 +13,7 @@ from nntrain.model import load
 def read_data(config: Config, plugins: Plugins = ()) -> TrainingData:
     start = config.training.init_from
     like = None if start is None else load(start, plugins, engine="numpy").schema
-    return TrainingData.read(config.data, _keeps_constant_columns(config), like)
+    return TrainingData.read(config.data, _keeps_constant_columns(config), like, _padding(config))
 
 
 def data_key(config: Config) -> str:
@@ -21,7 +21,8 @@ def data_key(config: Config) -> str:
     validation = config.data.validation
     source = validation.spec() if isinstance(validation, Source) else None
     start = str(config.training.init_from)
-    return json.dumps([config.data.what_is_read(), source, _keeps_constant_columns(config), start])
+    stack = _keeps_constant_columns(config), _padding(config)
+    return json.dumps([config.data.what_is_read(), source, stack, start])
 
 
 def folds_of(config: Config, data: TrainingData) -> list[Fold]:
@@ -30,3 +31,7 @@ def folds_of(config: Config, data: TrainingData) -> list[Fold]:
 
 def _keeps_constant_columns(config: Config) -> bool:
     return config.data.numbers in ("shared", "raw") or config.reads_by_position()
+
+
+def _padding(config: Config) -> int | None:
+    return config.model[0].padding_token() if config.model else None

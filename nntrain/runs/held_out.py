@@ -30,8 +30,8 @@ class HeldOut:
 
     def some_scores(self, model: Model) -> tuple[Array, Array]:
         """Rows and their scores: all, unless that would take much memory."""
-        limit = _MOST_SCORES // (model.task.width * len(model.scored_members))
-        _, rows, scores = zip(*self._blocks(model, limit), strict=True)
+        limit = _MOST_SCORES // (model.task.width * model.task.answers * len(model.scored_members))
+        _, rows, scores = zip(*self._blocks(model, max(limit, 1)), strict=True)
         return np.concatenate(rows), np.concatenate(scores)
 
     def results(self, model: Model) -> Results:

@@ -2,9 +2,24 @@
 
 from nntrain.tasks.base import Decision, Results, Task
 from nntrain.tasks.classification import Classification
+from nntrain.tasks.language import Language
+from nntrain.tasks.reconstruction import Reconstruction
 from nntrain.tasks.regression import Regression
+from nntrain.tasks.tagging import Tagging
 
-TASKS: dict[str, type[Task]] = {task.kind: task for task in (Classification, Regression)}
+TASKS: dict[str, type[Task]] = {
+    task.kind: task for task in (Classification, Regression, Tagging, Reconstruction, Language)
+}
 """The tasks, by the name that `data.task` gives them."""
 
-__all__ = ["TASKS", "Classification", "Decision", "Regression", "Results", "Task"]
+__all__ = [
+    "TASKS",
+    "Classification",
+    "Decision",
+    "Language",
+    "Reconstruction",
+    "Regression",
+    "Results",
+    "Tagging",
+    "Task",
+]

@@ -96,6 +96,10 @@ class Task(Options):
     """Its name in `data.task`."""
     cells: ClassVar[Literal["labels", "numbers"]]
     """How a table's target column is read."""
+    target_is_input: ClassVar[bool] = False
+    """Whether the data holds no target, as each sample is its own."""
+    answer_name: ClassVar[str] = "row"
+    """What is counted when it is scored."""
 
     error_metric: ClassVar[str]
     """The metric that `error` computes. It compares models, whatever loss they trained with."""
@@ -119,7 +123,21 @@ class Task(Options):
 
     name: str
     width: int
-    """How many scores there are for each row."""
+    """How many scores there are for each answer."""
+
+    @property
+    def answers(self) -> int:
+        """How many answers a row has. Scores, estimates and results have a row for each."""
+        return 1
+
+    @property
+    def follows_layout(self) -> bool:
+        """Whether the target is laid out like the input, so that one cannot be moved alone."""
+        return False
+
+    def answers_each_of(self, steps: int) -> bool:
+        """Whether the target has a part for each step of a sequence of this length."""
+        return False
 
     # Reading the target
 
@@ -142,6 +160,10 @@ class Task(Options):
     def known(self, y: Array) -> Array:
         """Which rows have a target that the model can predict, unlike an unseen class."""
         return np.ones(len(y), bool)
+
+    def without_padding(self, y: Array, real: Array) -> Array:
+        """`y`, which has a part for each step, with no target where a step is not `real`."""
+        return y
 
     @property
     def label_names(self) -> tuple[str, ...]:
@@ -185,26 +207,30 @@ class Task(Options):
         """Fill in the last dense layer's `units` and the loss, and check both against the task."""
         dense = [index for index, layer in enumerate(stack) if isinstance(layer, Dense)]
         if dense and isinstance(last := stack[dense[-1]], Dense) and last.units is None:
-            filled = last.model_copy(update={"units": self.output_width(stack, loss)})
+            given = plan_stack(stack[: dense[-1]], shape).plan.shape
+            filled = last.model_copy(update={"units": self.output_width(stack, loss, given)})
             stack = (*stack[: dense[-1]], filled, *stack[dense[-1] + 1 :])
         root = plan_stack(stack, shape)
         output, end = root.plan.shape, next(from_the_end(root))
         link = link_of(end.layer, end.input_shape)
         head = Head(stack, self.default_loss(link, output) if loss is None else loss, link)
         if not self.accepts_output(output, head.loss):
-            fix = f"Set units: {self.width}, or leave units out." if dense else 'End with "dense".'
-            if len(output) > 1:
-                fix = 'Add "flatten" or "global_avg_pool" before the dense layers.'
             raise SettingError(
                 f"gives {spell_shape(output)} outputs, but the target has {self.describe_width()}. "
-                + fix,
+                + self.output_fix(output, bool(dense)),
                 ("model", dense[-1] if dense else len(stack) - 1),
             )
         self.check_head(head, shape)
         return head
 
-    def output_width(self, stack: Stack, loss: Loss | None) -> int:
+    def output_width(self, stack: Stack, loss: Loss | None, given: Shape) -> int:
+        """The units of the last dense layer, whose input has the `given` shape."""
         return self.width
+
+    def output_fix(self, output: Shape, has_dense: bool) -> str:
+        if len(output) > 1:
+            return 'Add "flatten" or "global_avg_pool" before the dense layers.'
+        return f"Set units: {self.width}, or leave units out." if has_dense else 'End with "dense".'
 
     def accepts_output(self, output: Shape, loss: Loss) -> bool:
         return output == (self.width,)
@@ -241,7 +267,7 @@ class Task(Options):
 
     @abstractmethod
     def fit_scaling(
-        self, head: Head, y: Array, saved: tuple[Array, Array] | None
+        self, head: Head, output: Shape, y: Array, saved: tuple[Array, Array] | None
     ) -> tuple[Array, Array]:
         """A member's scale and offset. `saved` has those of the member that it starts from."""
 
@@ -250,6 +276,14 @@ class Task(Options):
         self, y: Array, loss: Loss, output: Shape, scale: Array, offset: Array
     ) -> Array:
         """`y` in the form that the loss takes."""
+
+    def losses_in_a_row(self, y: Array) -> int:
+        """Into how many parts, each with a weight of its own, the loss divides a row's outputs."""
+        return self.answers
+
+    def has_target(self, y: Array) -> Array:
+        """Where a row has several losses, which of them have a target. The others weigh 0."""
+        return np.ones(y.shape, bool)
 
     def class_weights(self, loss: Loss, y: Array) -> Array | None:
         """The loss's weight for each value of `y`, with a mean of 1 over these rows."""
@@ -261,9 +295,9 @@ class Task(Options):
 
     # From outputs to predictions
 
-    def blocks(self, rows: int) -> list[slice]:
+    def blocks(self, rows: int, answers: int | None = None) -> list[slice]:
         """Divide rows so that the scores of each block take little memory."""
-        step = max(1, _BLOCK_SCORES // self.width)
+        step = max(1, _BLOCK_SCORES // (self.width * (answers or self.answers)))
         return [slice(start, start + step) for start in range(0, rows, step)]
 
     def scores(self, head: Head, outputs: Array) -> Array:
@@ -276,6 +310,10 @@ class Task(Options):
     @abstractmethod
     def predictions(self, estimates: Array, decision: Decision) -> Array:
         """What `Model.predict` returns."""
+
+    def by_row(self, estimates: Array) -> Array:
+        """What `Model.predict_proba` returns."""
+        return estimates
 
     @abstractmethod
     def output_columns(self, estimates: Array, decision: Decision) -> list[tuple[str, Array]]:

@@ -41,7 +41,6 @@ from nntrain.tasks.scaling import standardized
 
 _POSITIVE_NAMES = ("1", "true", "t", "yes", "y", "positive", "pos")
 _TARGET_MEAN_CLASSES = 8
-_KEPT_CLASSES = 100
 _MERGES_LISTED = 10
 _IMBALANCED = 0.85
 _BINARY_MONITORS = ("roc_auc", "average_precision")
@@ -56,13 +55,21 @@ class Classification(Task):
     kind = "classification"
     cells = "labels"
     error_metric = "log_loss"
-    monitors = ("accuracy", "balanced_accuracy", "macro_f1", "log_loss", *_BINARY_MONITORS)
-    curve_metrics = ("accuracy", "macro_f1")
-    tables = ("classes", "confusion")
-    plots = ("confusion", "roc", "precision_recall", "calibration")
+    monitors: ClassVar[tuple[str, ...]] = (
+        "accuracy",
+        "balanced_accuracy",
+        "macro_f1",
+        "log_loss",
+        *_BINARY_MONITORS,
+    )
+    curve_metrics: ClassVar[tuple[str, ...]] = ("accuracy", "macro_f1")
+    tables: ClassVar[tuple[str, ...]] = ("classes", "confusion")
+    plots: ClassVar[tuple[str, ...]] = ("confusion", "roc", "precision_recall", "calibration")
     output_name = "probabilities"
     recipe_dropout = 0.1
     recipe_loss: ClassVar[Mapping[str, Any]] = {"type": "cross_entropy", "label_smoothing": 0.1}
+    kept_classes: ClassVar[int] = 100
+    """Results keep the probabilities of this many."""
 
     classes: tuple[str, ...]
     positive: int | None = None
@@ -194,7 +201,7 @@ class Classification(Task):
 
     # Training
 
-    def output_width(self, stack: Stack, loss: Loss | None) -> int:
+    def output_width(self, stack: Stack, loss: Loss | None, given: Shape) -> int:
         if self.width > 2:
             return self.width
         binary = isinstance(loss, BinaryCrossEntropy) or link_of(stack[-1], (2,)) == "sigmoid"
@@ -254,7 +261,7 @@ class Classification(Task):
         return self.width == 2
 
     def fit_scaling(
-        self, head: Head, y: Array, saved: tuple[Array, Array] | None
+        self, head: Head, output: Shape, y: Array, saved: tuple[Array, Array] | None
     ) -> tuple[Array, Array]:
         """Class weights add their logarithm to the logits, and the offset takes it out again."""
         weights = self.class_weights(head.loss, y)
@@ -271,7 +278,7 @@ class Classification(Task):
     def class_weights(self, loss: Loss, y: Array) -> Array | None:
         if not isinstance(loss, ClassLoss) or loss.class_weights is None:
             return None
-        counts = np.bincount(y, minlength=self.width)
+        counts = self.counts(y)
         if isinstance(loss.class_weights, str):  # It is "balanced".
             weights = 1 / np.maximum(counts, 1)
         else:
@@ -281,7 +288,11 @@ class Classification(Task):
         return np.asarray(weights / np.average(weights, weights=counts))
 
     def baseline(self, y: Array) -> Array:
-        return np.bincount(y, minlength=self.width) / len(y)
+        counts = self.counts(y)
+        return np.asarray(counts / counts.sum())
+
+    def counts(self, y: Array) -> Array:
+        return np.bincount(y, minlength=self.width)
 
     # From outputs to predictions
 
@@ -374,7 +385,8 @@ class Classification(Task):
         names = self.classes if self.known(truth).all() else (*self.classes, "(not in training)")
         predicted, losses = self.choose(estimates, decision), log_losses(truth, estimates)
         confidence = estimates[np.arange(len(truth)), predicted]
-        kept = estimates if self.width <= _KEPT_CLASSES else estimates[:, :_KEPT_CLASSES].copy()
+        most = self.kept_classes
+        kept = estimates if self.width <= most else estimates[:, :most].copy()
         return Results(truth, predicted, losses, kept, confidence, names, self.positive)
 
     def details(self, results: Results) -> dict[str, Any]:
@@ -417,7 +429,7 @@ class Classification(Task):
         rare = int(support.argmin())
         flagged = predicted == rare
         line = (
-            f"The model flags {flagged.sum():,} of {counted(len(truth), 'row')} as "
+            f"The model flags {flagged.sum():,} of {counted(len(truth), self.answer_name)} as "
             f"{quoted(self.classes[rare])}, and finds {np.sum(truth[flagged] == rare):,} of the "
             f"{support[rare]:,} that are."
         )

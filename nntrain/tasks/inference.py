@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nntrain.core.types import Array
+from nntrain.core.types import Array, Shape
 from nntrain.tasks.labels import from_one_hot
 
 
@@ -46,9 +46,17 @@ def _has_one_peak(counts: Array, tolerance: float) -> bool:
     return bool(np.all(steps[:peak] >= -tolerance) and np.all(steps[peak:] <= tolerance))
 
 
-def infer_array_task(y: Array) -> str:
-    """Words and one-hot rows are classes. Any other rows of several numbers are a regression."""
+def infer_array_task(y: Array, sample: Shape) -> str:
+    """Words and one-hot rows are classes, and so are codes for each step or pixel of a `sample`.
+    Any other rows of several numbers are a regression.
+    """
     y = from_one_hot(y)
-    if y.ndim > 1:
+    numbers = y.dtype.kind in "iuf"
+    if y.ndim == 1:
+        return infer_task(y.astype(float)) if numbers else "classification"
+    if y.dtype.kind == "U":
+        return "tagging"
+    if y.shape[1:] != sample[:-1] or y.dtype.kind == "f":
         return "regression"
-    return infer_task(y.astype(float)) if y.dtype.kind in "iuf" else "classification"
+    are_codes = infer_task(y[y >= 0].astype(float)) == "classification"
+    return "tagging" if are_codes and y.min() >= -1 else "regression"

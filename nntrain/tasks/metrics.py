@@ -35,16 +35,24 @@ def ranking_metrics(is_positive: Array, probabilities: Array) -> Metrics:
     return metrics
 
 
-def number_metrics(truth: Array, predicted: Array) -> Metrics:
-    """Both are (rows, outputs). With several outputs, r2 is the mean of each one's."""
-    error = predicted - truth
-    squares = np.mean(error**2, axis=0)
-    varies = bool(np.ptp(truth, axis=0).all())
+def number_metrics(truth: Array, predicted: Array, pooled: bool = False) -> Metrics:
+    """Both are (rows, outputs), and a NaN in `truth` is left out.
+
+    With several outputs, r2 is the mean of each one's. If they are `pooled`, as steps and pixels
+    are, it is the share of their summed variance that is explained.
+    """
+    given = truth == truth
+    error = np.where(given, predicted - truth, 0)
+    means = np.sum(truth, axis=0, dtype=float, where=given) / np.maximum(given.sum(axis=0), 1)
+    squares, spreads = np.sum(error**2, axis=0), np.sum((truth - means) ** 2, axis=0, where=given)
+    varies = np.fmax.reduce(truth) > np.fmin.reduce(truth)
+    if pooled or not given.all():
+        squares, spreads, varies = squares.sum(), spreads.sum(), varies.any()
     return {
         "rows": len(truth),
-        "rmse": float(np.sqrt(squares.mean())),
-        "mae": float(np.abs(error).mean()),
-        "r2": float(np.mean(1 - squares / truth.var(axis=0))) if varies else None,
+        "rmse": float(np.sqrt(squares.sum() / given.sum())),
+        "mae": float(np.abs(error).sum() / given.sum()),
+        "r2": float(np.mean(1 - squares / spreads)) if varies.all() else None,
     }
 
 

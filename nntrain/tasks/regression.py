@@ -1,15 +1,17 @@
 """Predicting one or more numbers."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 
 from nntrain.core.errors import InputError, SettingError
 from nntrain.core.types import Array, Shape
-from nntrain.core.wording import counted, quoted
+from nntrain.core.wording import counted, quoted, spell_shape
 from nntrain.layers import Layer
-from nntrain.layers.base import Graph
+from nntrain.layers.base import Graph, Stack
 from nntrain.losses import MSE, Loss
 from nntrain.network.head import Head
 from nntrain.network.links import Link
@@ -18,9 +20,13 @@ from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics, number_metrics
 from nntrain.tasks.scaling import center_and_scale, standardized
 
+_NUMBERS_SHOWN = 6
+
 
 class Regression(Task):
-    """`y` is (rows, width) float64. The network learns it standardised."""
+    """`y` is (rows, width), with NaN where a row lacks one of several numbers. The network learns
+    it standardised.
+    """
 
     kind = "regression"
     cells = "numbers"
@@ -33,6 +39,16 @@ class Regression(Task):
     output_name = "prediction"
     recipe_dropout = 0.0  # Its noise costs more accuracy than its regularisation gains.
 
+    shape: Shape = Field(default=(), exclude_if=lambda shape: not shape)
+    """One sample's target, if that has several axes. `y` holds it flattened."""
+
+    @property
+    def follows_layout(self) -> bool:
+        return bool(self.shape)
+
+    def answers_each_of(self, steps: int) -> bool:
+        return (self.shape or (self.width,))[0] == steps > 1
+
     # Reading the target
 
     @classmethod
@@ -43,7 +59,7 @@ class Regression(Task):
 
     @classmethod
     def from_array(cls, y: Array, place: str, settings: LabelSettings) -> Self:
-        return cls(name="y", width=y[0].size)
+        return cls(name="y", width=y[0].size, shape=y.shape[1:] if y.ndim > 2 else ())
 
     def encode(self, raw: Array, place: str) -> Array:
         if raw.dtype.kind == "U" or raw.size != len(raw) * self.width:
@@ -51,12 +67,16 @@ class Regression(Task):
             raise InputError(f"{place}: regression needs {wanted} for each row of y. Check y.")
         return raw.reshape(len(raw), self.width).astype(np.float64)
 
+    def without_padding(self, y: Array, real: Array) -> Array:
+        return np.where(real.repeat(self.width // real.shape[1], axis=1), y, np.nan)
+
     # What splits and encoders need to know about the target
 
     def strata(self, y: Array) -> Array:
         """Up to ten quantile bins of the first number."""
-        cuts = np.quantile(y[:, 0], np.linspace(0, 1, min(11, len(y) // 5))[1:-1])
-        return np.searchsorted(cuts, y[:, 0]).astype(np.int16)
+        first = np.nan_to_num(y[:, 0])
+        cuts = np.quantile(first, np.linspace(0, 1, min(11, len(y) // 5))[1:-1])
+        return np.searchsorted(cuts, first).astype(np.int16)
 
     def mean_columns(self, y: Array) -> Array:
         return standardized(y)
@@ -69,6 +89,20 @@ class Regression(Task):
         return float(np.mean((answers[bins[half:]] - y[half:]) ** 2))
 
     # Training
+
+    def output_width(self, stack: Stack, loss: Loss | None, given: Shape) -> int:
+        units, left_over = divmod(self.width, math.prod(given[:-1]))
+        return self.width if left_over else units
+
+    def accepts_output(self, output: Shape, loss: Loss) -> bool:
+        """The output may be flat, and axes of size 1 do not matter."""
+        ours, theirs = ([n for n in own if n > 1] for own in (self.shape or (self.width,), output))
+        return ours == theirs or output == (self.width,)
+
+    def output_fix(self, output: Shape, has_dense: bool) -> str:
+        if not self.shape:
+            return super().output_fix(output, has_dense)
+        return 'Make the shapes agree, or end with "flatten" and a "dense" without units.'
 
     def default_loss(self, link: Link | None, output: Shape) -> Loss:
         return MSE()
@@ -84,10 +118,11 @@ class Regression(Task):
     def check_targets(self, head: Head, y: Array) -> None:
         last = head.stack[-1]
         low, high = last.bounds
-        if not low <= y.min() <= y.max() <= high:
+        least, most = np.fmin.reduce(y, None), np.fmax.reduce(y, None)
+        if not low <= least <= most <= high:
             raise SettingError(
                 f"{last.type_name()} gives only values from {low} to {high}, but the target runs "
-                f"from {y.min():g} to {y.max():g}. Remove it.",
+                f"from {least:g} to {most:g}. Remove it.",
                 ("model", len(head.stack) - 1),
             )
 
@@ -100,12 +135,14 @@ class Regression(Task):
             raise SettingError(message, ("data", "positive"))
 
     def fit_scaling(
-        self, head: Head, y: Array, saved: tuple[Array, Array] | None
+        self, head: Head, output: Shape, y: Array, saved: tuple[Array, Array] | None
     ) -> tuple[Array, Array]:
         if saved is not None:
             return saved
         scale, offset = np.ones(self.width), np.zeros(self.width)
-        center, inverse = center_and_scale(y)
+        center, inverse = (
+            np.resize(own, self.width) for own in center_and_scale(self.by_channel(y, output))
+        )
         # A shift or a scale must not move the target out of the last layer's range.
         low, high = head.stack[-1].bounds
         if {low, high} <= {-np.inf, 0, np.inf}:
@@ -117,10 +154,24 @@ class Regression(Task):
     def loss_targets(
         self, y: Array, loss: Loss, output: Shape, scale: Array, offset: Array
     ) -> Array:
-        return np.asarray((y - offset) / scale, np.float32)
+        targets = np.asarray((y - offset) / scale, np.float32)
+        targets[np.isnan(targets)] = 0  # These have a weight of 0.
+        return targets
+
+    def by_channel(self, y: Array, output: Shape) -> Array:
+        """A column for each scale. Steps or pixels share one, as layers treat them alike."""
+        if y.dtype == np.uint8 or (self.shape and len(output) == 1):
+            return y.reshape(-1, 1)
+        return y.reshape(-1, output[-1])
+
+    def losses_in_a_row(self, y: Array) -> int:
+        return self.width if np.isnan(y.min(initial=0)) else 1
+
+    def has_target(self, y: Array) -> Array:
+        return ~np.isnan(y)
 
     def baseline(self, y: Array) -> Array:
-        return np.asarray(y.mean(axis=0))
+        return center_and_scale(y)[0]
 
     # From outputs to predictions
 
@@ -128,7 +179,7 @@ class Regression(Task):
         return scores if decision.limits is None else np.clip(scores, *decision.limits)
 
     def predictions(self, estimates: Array, decision: Decision) -> Array:
-        return estimates[:, 0] if self.width == 1 else estimates
+        return estimates.reshape(len(estimates), *self._row_shape)
 
     def output_columns(self, estimates: Array, decision: Decision) -> list[tuple[str, Array]]:
         if self.width == 1:
@@ -137,7 +188,10 @@ class Regression(Task):
 
     def calibrate_on_training(self, decision: Decision, y: Array) -> Decision:
         """Keep the network's predictions within the range of the training targets."""
-        limits = tuple(y.min(axis=0).tolist()), tuple(y.max(axis=0).tolist())
+        # Steps or pixels share their limits, as some of them may have had few values.
+        axis = None if self.shape or self.losses_in_a_row(y) > 1 else 0
+        edges = (np.resize(pick.reduce(y, axis), self.width) for pick in (np.fmin, np.fmax))
+        limits = tuple(tuple(edge.astype(float).tolist()) for edge in edges)
         return decision.model_copy(update={"limits": limits})
 
     # Scoring
@@ -147,13 +201,14 @@ class Regression(Task):
         return "rmse", "mae", "r2"
 
     def metrics(self, results: Results) -> Metrics:
-        return number_metrics(results.truth, results.predicted)
+        return number_metrics(results.truth, results.predicted, pooled=self.follows_layout)
 
     def error(self, results: Results) -> float:
-        return float(np.sqrt(results.losses.mean()))
+        counts = self.has_target(results.truth).sum(axis=1)
+        return float(np.sqrt(np.average(results.losses, weights=counts)))
 
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results:
-        losses = np.mean((estimates - truth) ** 2, axis=1)
+        losses = np.mean((estimates - truth) ** 2, axis=1, where=self.has_target(truth))
         return Results(truth, estimates, losses, estimates, np.full(len(truth), np.nan))
 
     # Descriptions
@@ -162,24 +217,32 @@ class Regression(Task):
         return f"Regression on {quoted(self.name)}"
 
     def describe_width(self) -> str:
-        return counted(self.width, "number")
+        return f"{spell_shape(self.shape)} numbers" if self.shape else counted(self.width, "number")
 
     def describe_baseline(self, baseline: Sequence[float]) -> str:
         return "the mean"
 
     def describe_row(self, results: Results, row: int) -> tuple[str, str]:
         def spell(values: Array) -> str:
-            return ", ".join(f"{value:,.6g}" for value in values)
+            first = ", ".join(f"{value:,.6g}" for value in values[:_NUMBERS_SHOWN])
+            return first + ", ..." * (len(values) > _NUMBERS_SHOWN)
 
         return spell(results.truth[row]), spell(results.predicted[row])
 
     # ONNX
 
+    def export_scores(self, head: Head, outputs: str, output: Shape, onnx: Graph) -> str:
+        return outputs if len(output) == 1 else onnx.Reshape(outputs, [-1, self.width])
+
     def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:
         if decision.limits is not None:
             low, high = map(np.array, decision.limits)
             scores = onnx.Min(onnx.Max(scores, low), high)
-        return scores, (self.width,) if self.width > 1 else ()
+        return scores, self._row_shape
 
     def magnitudes(self, estimates: Array, scale: Array) -> Array:
         return np.asarray(np.maximum(np.abs(estimates), scale))
+
+    @property
+    def _row_shape(self) -> Shape:
+        return self.shape or ((self.width,) if self.width > 1 else ())

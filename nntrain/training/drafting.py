@@ -24,12 +24,15 @@ _TRAINING_COMMENTS = {
 def draft_config(experiment: Experiment, folder: Path) -> str:
     """Paths are made relative to `folder`, where the file will lie."""
     values = experiment.config.model_dump(mode="json", exclude_defaults=True)
-    for name in ("train", "validation", "test"):
+    for name in ("train", "validation", "test", "tokenizer"):
         if name in values["data"]:
             values["data"][name] = _relative(values["data"][name], folder)
+    if values["model"][0]["type"] == "embedding":
+        del values["model"][0]["tokens"]
     if values["model"][-1]["type"] == "dense":
         del values["model"][-1]["units"]
-    found = [f"{counted(len(experiment.data.train), 'row')}. Paths are relative to this file."]
+    rows = counted(len(experiment.data.train), experiment.data.schema.sample_name)
+    found = [f"{rows}. Paths are relative to this file."]
     if columns := experiment.data.schema.all_columns:
         *kinds, last = COLUMNS
         found.append(

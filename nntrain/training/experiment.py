@@ -98,14 +98,15 @@ class Experiment:
         if self.source is not None and self.source.task.same_target(self.task):
             start = self.source.member_for(fold)
             saved = start.scale, start.offset
-        scale, offset = self.task.fit_scaling(self.head, self.data.train.y[rows], saved)
+        y = self.data.train.targets_to_fit(rows)
+        scale, offset = self.task.fit_scaling(self.head, network.output_shape, y, saved)
         return Member(fold, encoder, network, scale, offset, self.trends[fold])
 
     def model(self, members: Sequence[Member]) -> Model:
         """A model of these members, before calibration."""
         y = self.data.train.y
         if self.size == 1:
-            y = y[self.folds[members[0].fold].train]
+            y = self.data.train.targets_to_fit(self.folds[members[0].fold].train)
         baseline = tuple(self.task.baseline(y).tolist())
         decision = self.task.initial_decision(self.head.loss, y, self.config.training.threshold)
         return Model(self.data.schema, self.head, members, baseline, decision)

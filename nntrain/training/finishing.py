@@ -40,7 +40,7 @@ def finish_model(
     task, decision = model.task, model.decision
     if options.calibrate:
         rows = np.concatenate([experiment.folds[member.fold].train for member in model.members])
-        decision = task.calibrate_on_training(decision, data.train.y[rows])
+        decision = task.calibrate_on_training(decision, data.train.targets_to_fit(rows))
     model = replace(model, decision=decision)
     held_out = HeldOut(data.validation, data.train.y, experiment.folds, snapshots)
     if not len(held_out.rows(model)):

@@ -13,11 +13,15 @@ from nntrain.core.wording import spell_shape
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
+from nntrain.layers import Embedding
+from nntrain.layers.base import Stack
 from nntrain.model import Model, load
 from nntrain.model.trends import Trends
 from nntrain.network import planning
+from nntrain.network.causality import require_causal
 from nntrain.recipes import Recipe, choose_recipe
 from nntrain.runs.data import folds_of, read_data
+from nntrain.tasks import Language
 from nntrain.training.experiment import Experiment
 from nntrain.training.observers import Supervisor
 from nntrain.training.trainer import DivergedError, Trainer
@@ -90,12 +94,10 @@ def _build(
             Fold(np.arange(len(data.train)), np.arange(0), first) for first in range(len(folds))
         ]
     encoders, trends = zip(*(fit(index, fold) for index, fold in enumerate(folds)), strict=True)
-    head = task.fit_head(config.model, config.loss, encoders[0].shape)
+    head = task.fit_head(_with_tokens(config.model, data), config.loss, encoders[0].shape)
     head.require_tokens(data.train.x)
     head.require_tokens(data.validation.x)
     config = config.model_copy(update={"data": options, "model": head.stack, "loss": head.loss})
-    if head.stack[0].padding_token() is not None:
-        data = replace(data, schema=schema.with_padding_token())
     inherited = []
     if source is not None:
         for fold, encoder in enumerate(encoders):
@@ -107,6 +109,15 @@ def _build(
     )
     _check(experiment)
     return experiment
+
+
+def _with_tokens(stack: Stack, data: TrainingData) -> Stack:
+    """Fill in a first embedding's `tokens`."""
+    if not isinstance(first := stack[0], Embedding) or first.tokens is not None:
+        return stack
+    tokens = max(data.schema.token_count(rows) for rows in (data.train, data.validation))
+    tokens = min(max(tokens, (first.padding or 0) + 1), first.index_limit())
+    return first.model_copy(update={"tokens": tokens}), *stack[1:]
 
 
 def _train_pilot(
@@ -138,6 +149,11 @@ def _check(experiment: Experiment) -> None:
     planning.require_memory(experiment.memory(), experiment.root, experiment.batch_rows)
     task.check_settings(config.training.monitor, config.training.threshold, config.data.positive)
     task.check_targets(experiment.head, train.y)
+    if isinstance(task, Language):
+        require_causal(experiment.head.stack, task.answers, task.width, experiment.engine)
+    if task.follows_layout and (config.training.augment.flip or config.training.augment.shift):
+        message = "would move the input, but not its target. Use cutout alone."
+        raise SettingError(message, ("training", "augment"))
     if config.training.augment.is_active() and len(experiment.image_shape) not in (2, 3):
         message = f"needs images, but samples are {spell_shape(experiment.image_shape)}. Remove it."
         raise SettingError(message, ("training", "augment"))

@@ -105,7 +105,7 @@ def resume_run(
 def _settings(document: Document, plugins: Plugins) -> dict[str, Any]:
     """The settings without their paths. Files may move, because their contents are checked."""
     config = document.validate(plugins, data_exists=False)
-    paths = {"train", "test"}
+    paths = {"train", "test", "tokenizer"}
     if isinstance(config.data.validation, Source):
         paths.add("validation")
     return config.model_dump(mode="json", exclude={"data": paths, "training": {"init_from"}})

@@ -24,13 +24,16 @@ class Steps:
         fill: Callable[[Array, Array], None],
         objective: Objective,
         update: Callable[[Array], None],
+        losses_in_a_row: int = 1,
     ) -> None:
         """`fill(rows, x)` makes the inputs, and `update(settings)` moves the weights."""
         self.batch, self.size = batch, len(batch.x)
-        self.capacity = max(1, min(_MOST_STEPS, _MOST_TARGETS // batch.y.size))
+        rows = np.zeros(self.size, np.intp)
+        weights = np.zeros(self.size * losses_in_a_row, np.float32)
+        takes_classes = objective.loss.takes == "classes"
+        targets = np.zeros(len(weights), np.intp) if takes_classes else np.zeros_like(batch.y)
+        self.capacity = max(1, min(_MOST_STEPS, _MOST_TARGETS // targets.size))
         """The most steps that `take` takes at once."""
-        rows, weights = np.zeros(self.size, np.intp), np.zeros(self.size, np.float32)
-        targets = np.zeros_like(rows if objective.loss.takes == "classes" else batch.y)
         settings, self.loss = np.zeros(3), np.zeros(1)
         self.current = rows, targets, weights, settings
         """What differs from step to step."""

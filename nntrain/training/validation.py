@@ -41,6 +41,7 @@ class Validator:
         self.arrays: dict[str, Array] = {}
         """What a snapshot must hold."""
         wanted = (config.training.folds > 1 or config.training.calibrate) and not config.data.legacy
+        wanted &= experiment.task.answers == 1
         if wanted and 0 < len(rows) * width <= _MOST_KEPT_SCORES:
             self.parts = stratified_parts(self.data, rows, experiment.task, _PARTS)
             self.arrays[HELD_OUT_SCORES] = np.zeros((len(rows), width))
@@ -56,7 +57,9 @@ class Validator:
         for some in task.blocks(len(self.rows)):
             rows = self.rows[some]
             outputs = self.member.outputs(data.x, rows)
-            shifted = outputs if self.shift is None else outputs + self.shift[some]
+            shifted = outputs
+            if self.shift is not None:
+                shifted = outputs + self.shift[some].reshape(outputs.shape)
             targets = self.loss_inputs.targets(data, rows)
             loss += self.objective.of(shifted, targets, weights[some]) * (len(rows) / len(weights))
             if not math.isfinite(loss):

@@ -22,13 +22,14 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Train neural networks from a YAML file, a table or a folder of images."""
+    """Train neural networks from a YAML file, a table, a folder of images or a text."""
 
 
 _COMMANDS: dict[str, Any] = {
     "train": making.train,
     "eval": using.evaluate,
     "predict": using.predict,
+    "generate": using.generate,
     "gradcheck": inspecting.gradcheck,
     "init": making.init,
     "tune": making.tune,

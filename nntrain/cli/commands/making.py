@@ -34,6 +34,15 @@ def train(
         Path | None, typer.Option(metavar="DIR", help="By default, a new folder under runs/.")
     ] = None,
     settings: Settings = None,
+    epochs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Short for --set training.epochs=N.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Short for --set training.seed=N.")
+    ] = None,
+    test: Annotated[
+        Path | None, typer.Option(metavar="DATA", help="Short for --set data.test=DATA.")
+    ] = None,
     resume: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Continue a stopped run.")
     ] = None,
@@ -50,14 +59,22 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a model from a config, or from data alone."""
-    if resume is not None and any((source, target, ignore, out, settings, init_from, threads)):
+    short = {
+        "training.epochs": epochs,
+        "training.seed": seed,
+        "training.init_from": init_from and init_from.absolute(),
+        "data.test": test and test.absolute(),
+    }
+    settings = [
+        *(settings or ()),
+        *(f"{key}={own}" for key, own in short.items() if own is not None),
+    ]
+    if resume is not None and any((source, target, ignore, out, settings, threads)):
         raise InputError("--resume takes its data and settings from the run. Leave the others out.")
     if resume is None and source is None:
         raise InputError("Say what to train: nntrain train CONFIG.yaml, or DATA --target COL.")
     plugins = plugins_from(plugin)
     if source is not None:
-        if init_from is not None:
-            settings = [*(settings or ()), f"training.init_from={init_from.absolute()}"]
         document = document_from(source, settings, target, ignore)
         document.validate(plugins)  # Before the slower imports.
     from nntrain.cli.progress import watching
@@ -88,7 +105,7 @@ def train(
 
 
 def init(
-    data: Annotated[Path, typer.Argument(help="A table, a .npz file or a folder of images.")],
+    data: Annotated[Path, typer.Argument(help="A table, arrays, a folder of images or a text.")],
     target: Target = None,
     ignore: Ignore = None,
     out: Annotated[

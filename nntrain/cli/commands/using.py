@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -79,6 +80,10 @@ def predict(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="A column to copy to the output.")
     ] = None,
+    layer: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Write this layer's outputs, as `summary` numbers them."),
+    ] = None,
     settings: ReadingSettings = None,
     threads: Threads = None,
     engine: Engine = "fast",
@@ -91,7 +96,7 @@ def predict(
     from nntrain.runs.outputs import check_output
 
     model = nntrain.load(run, plugins_from(plugin), threads, engine)
-    batches = predictions(model, data, keep or (), reading_from(settings))
+    batches = predictions(model, data, keep or (), reading_from(settings), layer)
     if out is None:
         write_csv(batches, sys.stdout.buffer, sys.stdout.isatty())
         sys.stdout.flush()
@@ -99,6 +104,31 @@ def predict(
     check_output(out, [run], [data, *(plugin or ())])
     save_predictions(batches, out)
     notices.info(f"Wrote {shown(out)}")
+
+
+def generate(
+    run: Annotated[Path | None, typer.Argument(help=f"{RUN_HELP} By default, the latest.")] = None,
+    prompt: Annotated[str, typer.Option(metavar="TEXT", help="What to continue.")] = "",
+    length: Annotated[int, typer.Option(min=0, metavar="N", help="How many tokens to add.")] = 500,
+    temperature: Annotated[
+        float, typer.Option(min=0, metavar="T", help="Lower is safer; 0 takes the likeliest token.")
+    ] = 0.8,
+    top_k: Annotated[
+        int | None, typer.Option(min=1, metavar="K", help="Draw only from the K likeliest tokens.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Gives the same text each time.")
+    ] = None,
+    threads: Threads = None,
+    engine: Engine = "fast",
+    plugin: Plugin = None,
+) -> None:
+    """Write text with a language model."""
+    from nntrain.cli.terminal import stream
+    from nntrain.runs.folder import Run
+
+    model = nntrain.load(run or Run.latest().folder, plugins_from(plugin), threads, engine)
+    stream(chain([prompt], model.stream(prompt, length, temperature, top_k, seed)))
 
 
 def export(

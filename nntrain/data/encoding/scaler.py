@@ -48,7 +48,7 @@ class Scaler(Encoder):
     def fill_fast(
         self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None
     ) -> None:
-        scale_rows(x, rows, self.center, self.scale, out)
+        scale_rows(x.reshape(len(x), -1), rows, self.center, self.scale, out)
 
     def with_steps(self, steps: int) -> Self:
         """This encoder for sequences of another length. All the steps are scaled alike."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -21,6 +22,7 @@ from nntrain.data.inputs import ArrayInput
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.sentinels import refuse_sentinel
+from nntrain.layers.steps import real_lengths
 from nntrain.tasks import TASKS, Classification
 from nntrain.tasks.inference import infer_array_task
 
@@ -34,6 +36,7 @@ class ArraySchema(Schema):
     shape: Shape
     dtype: str
     sequences: bool = Field(default=False, exclude_if=lambda sequences: not sequences)
+    padding_token: int | None = Field(default=None, exclude_if=lambda token: token is None)
 
     @cached_property
     def inputs(self) -> tuple[ArrayInput]:
@@ -47,8 +50,16 @@ class ArraySchema(Schema):
     def holds_sequences(self) -> bool:
         return self.sequences
 
-    def with_padding_token(self) -> Self:
-        return type(self)(target=self.target, shape=self.shape, dtype=self.dtype, sequences=True)
+    def with_padding_token(self, token: int) -> Self:
+        same = {"target": self.target, "shape": self.shape, "dtype": self.dtype}
+        return self.model_validate(same | {"sequences": True, "padding_token": token})
+
+    def without_padding(self, data: Dataset) -> Dataset:
+        if not self._answers_each_step or self.target.target_is_input:
+            return data
+        lengths = real_lengths(data.x, np.nan if self.padding_token is None else self.padding_token)
+        real = np.arange(self.shape[0]) < lengths[:, None]
+        return replace(data, y=self.target.without_padding(data.y, real))
 
     def split(self, x: Array) -> list[Array]:
         return [x]
@@ -68,12 +79,19 @@ class ArraySchema(Schema):
         x, y = self.inputs[0].read(load_array(source.x, "x"), source), np.empty(0)
         labels: list[str] = []
         if labelled:
-            x, raw = _with_targets(source, x)
+            x, raw = (x, x) if self.target.target_is_input else _with_targets(source, x)
+            if self._answers_each_step and raw.shape[1:2] == x.shape[1:2]:
+                raw = _with_steps(raw, self.shape[0])
             y = self.target.encode(raw, str(source))
             labels = [str(label) for label in np.unique(raw[:100])]
         step = max(1, _CHUNK_VALUES // math.prod(self.shape))
         for start in range(0, len(x), step):
-            yield Dataset(x[start : start + step], y[start : start + step], labels=labels)
+            chunk = Dataset(x[start : start + step], y[start : start + step], labels=labels)
+            yield self.without_padding(chunk) if labelled else chunk
+
+    @property
+    def _answers_each_step(self) -> bool:
+        return self.sequences and self.target.answers_each_of(self.shape[0])
 
 
 def read_training_arrays(options: DataOptions) -> tuple[Schema, Dataset]:
@@ -81,8 +99,10 @@ def read_training_arrays(options: DataOptions) -> tuple[Schema, Dataset]:
     refuse_table_settings(options)
     stored = load_array(source.x, "x")
     samples = ArrayInput("x", stored.shape[1:] or (1,), stored.dtype.name)
-    x, raw = _with_targets(source, samples.read(stored, source))
-    kind = TASKS[options.task or infer_array_task(raw)]
+    x = raw = samples.read(stored, source)
+    if not (options.task and TASKS[options.task].target_is_input):
+        x, raw = _with_targets(source, x)
+    kind = TASKS[options.task or infer_array_task(raw, samples.shape)]
     if (
         raw.ndim == 1
         and raw.dtype.kind in "if"
@@ -93,7 +113,17 @@ def read_training_arrays(options: DataOptions) -> tuple[Schema, Dataset]:
     task = kind.from_array(raw, str(source), options.labels())
     sequences = not options.legacy and _are_sequences(x)
     schema = ArraySchema(target=task, shape=samples.shape, dtype=samples.dtype, sequences=sequences)
-    return schema, Dataset(x, task.encode(raw, str(source)))
+    return schema, schema.without_padding(Dataset(x, task.encode(raw, str(source))))
+
+
+def _with_steps(y: Array, steps: int) -> Array:
+    """Cut or pad targets to a number of steps. The model refuses a sample that is really longer."""
+    if y.shape[1] >= steps:
+        return y[:, :steps]
+    filler = {"U": "", "f": np.nan}.get(y.dtype.kind, -1)
+    padded = np.full((len(y), steps, *y.shape[2:]), filler, np.result_type(y, np.array(filler)))
+    padded[:, : y.shape[1]] = y
+    return padded
 
 
 def _has_image_shape(shape: Shape) -> bool:
@@ -132,19 +162,23 @@ def _with_targets(source: Source, x: Array) -> tuple[Array, Array]:
     if source.y is None and not is_archive:
         raise InputError(f"{source}: has no targets. Give {{x: FILE, y: FILE}}, or a .npz file.")
     y = load_array(source.x if source.y is None else source.y, "y")
-    if y.ndim not in (1, 2) or len(y) != len(x) or not y.size or y.dtype.kind not in "biufUSO":
+    if not y.ndim or len(y) != len(x) or not y.size or y.dtype.kind not in "biufUSO":
         raise InputError(
             f"{source}: x has {counted(len(x), 'row')}, so y must hold as many labels or rows of "
             f"numbers, but it has type {y.dtype} and shape {y.shape}."
         )
     y = y[:, 0] if y.shape[1:] == (1,) else y
     if y.dtype.kind == "O":
-        y = np.array(["" if label is None or label != label else label for label in y.tolist()])
+        labels = ["" if label is None or label != label else label for label in y.flat]
+        y = np.array(labels).reshape(y.shape)
     if y.dtype.kind == "S":
         y = np.strings.decode(y, errors="replace")
     if y.dtype.kind == "f" and (np.abs(y) > LARGEST).any():
         raise InputError(f"{source}: y is infinite or past {LARGEST}. Use NaN for a gap.")
-    gaps = (y == "" if y.dtype.kind == "U" else y != y).reshape(len(y), -1).any(axis=1)
+    missing = (y == "" if y.dtype.kind == "U" else y != y).reshape(len(y), -1)
+    # A target for each step or pixel may be incomplete.
+    by_position = y.ndim > 2 or (y.ndim == 2 and x.ndim <= 3 and y.shape[1] == x.shape[1])
+    gaps = missing.all(axis=1) if by_position else missing.any(axis=1)
     if gaps.all():
         raise InputError(f"{source}: has no rows with a target. Add some.")
     if gaps.any():

@@ -53,8 +53,9 @@ def read_through_cache(
         return read(np.empty)
     entry = cache_folder() / _digest([nntrain.__version__, os.path.realpath(path), settings])
     index = entry / "index.json"
+    paths = [*options.train.paths, *filter(None, [options.tokenizer])]
     # Rows that fit in memory never need this, so it is not worked out until it is asked for.
-    source_digest = functools.cache(lambda: _digest(list(_file_checksums(options.train.paths))))
+    source_digest = functools.cache(lambda: _digest(list(_file_checksums(paths))))
     if (found := _open(entry, source_digest, parse_schema)) is not None:
         return found
 

@@ -67,6 +67,7 @@ class ImageSchema(Schema):
         if set(keep) - {"file"}:
             raise InputError("--keep needs a table: images have no columns. Leave it out.")
         given, (image,) = source.x, self.inputs
+        labels: list[str] = []
         if isinstance(given, list) and given and isinstance(given[0], str | Path):
             paths = [Path(path) for path in given]
         elif not isinstance(given, Path) or is_array_file(given):
@@ -74,21 +75,22 @@ class ImageSchema(Schema):
             for chunk in arrays.chunks(source, labelled):
                 yield replace(chunk, x=image.from_array(chunk.x))
             return
-        elif labelled:
+        elif labelled and not self.target.target_is_input:
             parts = split_folders(given, classes := self.target.label_names)
             folder = parts.get("test") or parts.get("validation") or given
             paths, labels = find_labelled(folder, classes)
         else:
             paths = find_images(given)
-        y = self.target.encode(np.array(labels), str(source)) if labelled else np.empty(0)
-        spellings = list(dict.fromkeys(labels)) if labelled else []
+        y = self.target.encode(np.array(labels), str(source)) if labels else np.empty(0)
+        spellings = list(dict.fromkeys(labels))
         step = max(1, _CHUNK_VALUES // math.prod(self.shape))
         for start in range(0, len(paths), step):
             some = paths[start : start + step]
             x = np.empty((len(some), *self.shape), np.uint8)
             image.read_files(some, x, start, len(paths))
             kept = {"file": [as_text(shown(path)) for path in some]}
-            yield Dataset(x, y[start : start + step], kept=kept, labels=spellings)
+            own = x.reshape(len(x), -1) if self.target.target_is_input else y[start : start + step]
+            yield Dataset(x, own, kept=kept, labels=spellings)
 
 
 def read_training_images(options: DataOptions, allocate: Allocator) -> tuple[Schema, Dataset]:
@@ -98,18 +100,22 @@ def read_training_images(options: DataOptions, allocate: Allocator) -> tuple[Sch
             "cannot be time: images have no order in time. Remove it.", ("data", "split")
         )
     kind = TASKS[options.task or Classification.kind]
-    if kind.cells != "labels":
-        raise SettingError("must be classification for a folder of images.", ("data", "task"))
-    paths, labels = find_labelled(options.train.x)
-    place = str(options.train)
+    if kind.cells != "labels" and not kind.target_is_input:
+        message = "must be classification or reconstruct for a folder of images."
+        raise SettingError(message, ("data", "task"))
+    root, place = options.train.x, str(options.train)
+    paths, labels = (find_images(root), []) if kind.target_is_input else find_labelled(root)
     if unused := unused_folders(options.train.x):
         notices.warning(
             f"{place}: {listed(path.name for path in unused)} beside it will not be used."
         )
-    task = kind.from_column("folder", place, Counter(labels), options.labels(), "str")
+    if labels:
+        task = kind.from_column("folder", place, Counter(labels), options.labels(), "str")
     image = ImageInput.suiting("x", paths, options)
     x = allocate((len(paths), *image.shape), np.uint8)
     image.read_files(paths, x, 0, len(paths))
-    y = task.encode(np.array(labels), place)
+    if not labels:
+        task = kind.from_array(x, place, options.labels())
+    y = task.encode(np.array(labels), place) if labels else np.empty(0)
     schema = ImageSchema(target=task, shape=image.shape, pixel_range=image.pixel_range)
     return schema, Dataset(x, y)

@@ -82,9 +82,20 @@ class Schema(Options):
     def holds_sequences(self) -> bool:
         return False
 
-    def with_padding_token(self) -> Self:
+    def with_padding_token(self, token: int) -> Self:
         """This schema for a stack whose rows of tokens are padded, and so may have any length."""
         return self
+
+    def without_padding(self, data: Dataset) -> Dataset:
+        """These rows with no target at any step of padding."""
+        return data
+
+    def token_count(self, data: Dataset) -> int:
+        """How many tokens an embedding needs for these rows."""
+        return max(int(np.nan_to_num(np.fmax.reduce(data.x, None))), 0) + 1
+
+    def export_metadata(self) -> dict[str, str]:
+        return {}
 
     @property
     def sample_name(self) -> str:

@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, TypeAdapter
 
-from nntrain.core.errors import InputError
+from nntrain.core.errors import InputError, SettingError
 from nntrain.core.files import shown
 from nntrain.core.options import fold_name
-from nntrain.data.dataset import Dataset
+from nntrain.data.dataset import Dataset, Text
 from nntrain.data.formats.array_files import is_array_file
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.arrays import ArraySchema, read_training_arrays
@@ -18,13 +18,21 @@ from nntrain.data.reading.cache import Allocator, read_through_cache
 from nntrain.data.reading.images import ImageSchema, read_training_images
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.tables.schema import TableSchema
+from nntrain.data.reading.text import TextSchema, is_language, read_tokens
 
-AnySchema = Annotated[ArraySchema | ImageSchema | TableSchema, Field(discriminator="kind")]
+AnySchema = Annotated[
+    ArraySchema | ImageSchema | TableSchema | TextSchema, Field(discriminator="kind")
+]
 
 
 def read_training(options: DataOptions, keep_constant: bool = False) -> tuple[Schema, Dataset]:
     source = options.train
     require_present(source)
+    if is_language(options):
+        return _read_text(options, None)
+    for name in ("context", "tokenizer"):
+        if getattr(options, name) is not None:
+            raise SettingError("is only for a text with no target. Remove it.", ("data", name))
     is_array = (
         is_array_file(source.x) if isinstance(source.x, Path) else isinstance(source.x, np.ndarray)
     )
@@ -43,15 +51,30 @@ def read_training(options: DataOptions, keep_constant: bool = False) -> tuple[Sc
         return read_training_table(options, keep_constant, allocate)
 
     settings = options.what_is_read(), keep_constant
-    return read_through_cache(
-        options, settings, read, lambda raw: TypeAdapter(AnySchema).validate_python(raw)
+    schema, data = read_through_cache(options, settings, read, _parse_schema)
+    if schema.target.target_is_input:
+        data = replace(data, y=schema.target.encode(data.x, str(source)))
+    return schema, data
+
+
+def _read_text(options: DataOptions, saved: TextSchema | None) -> tuple[Schema, Text]:
+    settings = options.what_is_read(), saved and saved.model_dump_json()
+    schema, data = read_through_cache(
+        options, settings, lambda allocate: read_tokens(options, allocate, saved), _parse_schema
     )
+    return schema, Text.of(data.x, schema.target.answers)
+
+
+def _parse_schema(raw: object) -> Schema:
+    return TypeAdapter(AnySchema).validate_python(raw)
 
 
 def read_training_like(saved: Schema, options: DataOptions) -> tuple[Schema, Dataset]:
     """Read inputs as a saved model reads them. Its target is kept too, if the new rows fit it."""
     require_present(options.train)
     schema, options = saved.continued(options)
+    if isinstance(schema, TextSchema):
+        return _read_text(options, schema)
     task, train = schema.target, None
     same_name = fold_name(options.target or task.name) == fold_name(task.name)
     if same_name and options.task in (None, task.kind):

@@ -6,6 +6,11 @@ from nntrain.engine.twins.attention import AttentionTwin
 from nntrain.engine.twins.base import Space, TeamOwn, Twin
 from nntrain.engine.twins.batch_norm import BatchNormTwin
 from nntrain.engine.twins.blocks import ConcatTwin, CopyTwin, GatedTwin, ResidualTwin, SequenceTwin
+from nntrain.engine.twins.cached import (
+    CachedAttentionTwin,
+    CachedPositionsTwin,
+    CachedRecurrentTwin,
+)
 from nntrain.engine.twins.convolution import ConvolutionTwin
 from nntrain.engine.twins.dense import DenseTwin, ScaledDenseTwin
 from nntrain.engine.twins.dropout import DropoutTwin
@@ -20,8 +25,18 @@ from nntrain.engine.twins.pooling import (
 from nntrain.engine.twins.recurrent import RecurrentTwin
 from nntrain.engine.twins.softmax import LogSoftmaxTwin, SoftmaxTwin
 from nntrain.engine.twins.upsampling import ConvTransposeTwin, UpsampleTwin
+from nntrain.layers import cached
 
-__all__ = ["TWINS", "ActivationTwin", "Pattern", "SequenceTwin", "Space", "TeamOwn", "Twin"]
+__all__ = [
+    "CACHED_TWINS",
+    "TWINS",
+    "ActivationTwin",
+    "Pattern",
+    "SequenceTwin",
+    "Space",
+    "TeamOwn",
+    "Twin",
+]
 
 Pattern = tuple[type[layers.Layer], ...]
 
@@ -65,3 +80,11 @@ TWINS: dict[Pattern, type[Twin]] = {
 }
 """The twin for each run of neighbouring layers. The first match wins, so the fused ones come first.
 Types match exactly, so a subclass runs as it is written. Activations need no entry."""
+
+CACHED_TWINS: dict[Pattern, type[Twin]] = {
+    (cached.CachedAttention,): CachedAttentionTwin,
+    (cached.CachedGRU,): CachedRecurrentTwin,
+    (cached.CachedLSTM,): CachedRecurrentTwin,
+    (cached.CachedPositions,): CachedPositionsTwin,
+}
+"""These have no backward pass, and so no gradient to check."""

@@ -38,7 +38,7 @@ def column_of(table: Table, sample: Sample, index: int, kind: Kind, note: str = 
 
 
 def decide_columns(
-    table: Table, sample: Sample, options: DataOptions, target_at: int, keep_constant: bool
+    table: Table, sample: Sample, options: DataOptions, target_at: int | None, keep_constant: bool
 ) -> dict[int, Column]:
     given = _given_kinds(table, options, target_at)
     columns: dict[int, Column] = {}
@@ -72,7 +72,9 @@ def decide_columns(
     return columns
 
 
-def _given_kinds(table: Table, options: DataOptions, target_at: int) -> dict[int, tuple[Kind, str]]:
+def _given_kinds(
+    table: Table, options: DataOptions, target_at: int | None
+) -> dict[int, tuple[Kind, str]]:
     """The kind and the note of each column that the config speaks of."""
     given: dict[int, tuple[Kind, str]] = {}
     if options.weight is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -89,15 +90,15 @@ class TableSchema(Schema):
         given = {key: value for key, value in options.reading().items() if key in SAVED_SETTINGS}
         reading = self.reading.model_copy(update=given)
         saved_settings = {key: getattr(reading, key) for key in ("encoding", "missing", "totals")}
-        return (
-            self.model_copy(update={"reading": reading}),
-            options.model_copy(
-                update={"target": options.target or self.target.name} | saved_settings
-            ),
+        if options.target is None and not self.target.target_is_input:
+            saved_settings["target"] = self.target.name
+        return self.model_copy(update={"reading": reading}), options.model_copy(
+            update=saved_settings
         )
 
     def suspects_gap_codes(self, reading: Mapping[str, Any]) -> bool:
-        return self.reading.model_copy(update=reading).suspects_gap_codes
+        suspects = self.reading.model_copy(update=reading).suspects_gap_codes
+        return suspects and not self.target.target_is_input
 
     def covering(self, data: Dataset) -> Self:
         widened: dict[str, Column] = {}
@@ -150,7 +151,12 @@ class TableSchema(Schema):
 
         target = SavedTarget(self.target, self.target_column, self.numeric_labels)
         table = self._open(source, reading)
-        yield from read_matching(table, self.used, target, self.delimiter, labelled, keep)
+        own_target = labelled and self.target.target_is_input
+        labelled &= not own_target
+        for chunk in read_matching(table, self.used, target, self.delimiter, labelled, keep):
+            yield (
+                replace(chunk, y=self.target.encode(chunk.x, table.label)) if own_target else chunk
+            )
 
     def _open(self, source: Source, reading: Reading) -> "Table":
         from nntrain.data.formats.tables.opening import open_table

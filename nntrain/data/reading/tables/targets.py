@@ -12,7 +12,7 @@ from nntrain.core.wording import quoted
 from nntrain.data.formats.tables.cells import CellReader
 from nntrain.data.formats.tables.numbers import AMBIGUOUS_GAPS
 from nntrain.data.formats.tables.table import Cells, Table, distinct
-from nntrain.data.inputs import CategoryColumn, Column, InputColumn
+from nntrain.data.inputs import CategoryColumn, Column, InputColumn, UnusedColumn
 from nntrain.tasks import Task
 from nntrain.tasks.labels import label_key, require_few_classes
 
@@ -45,6 +45,19 @@ class NumberTargetReader(TargetReader):
 
     def encode(self, task: Task, values: Array) -> Array:
         return task.encode(values, self.table.label)
+
+
+class NoTargetReader(TargetReader):
+    """For a task whose target is its input: every row has one."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(table, 0, UnusedColumn(name="(none)"), frozenset())
+
+    def read(self, cells: Cells, rows: Array) -> Array:
+        return np.zeros(len(rows))
+
+    def encode(self, task: Task, values: Array) -> Array:
+        return np.empty(0)
 
 
 class LabelReader(TargetReader):

@@ -37,9 +37,14 @@ from nntrain.data.reading.tables.sampling import Sample, draw_sample
 from nntrain.data.reading.tables.schema import SAVED_SETTINGS, TableSchema
 from nntrain.data.reading.tables.spelling import settle_spellings
 from nntrain.data.reading.tables.subjects import subject_column
-from nntrain.data.reading.tables.targets import TARGET_READERS, TargetReader, label_dtype
+from nntrain.data.reading.tables.targets import (
+    TARGET_READERS,
+    NoTargetReader,
+    TargetReader,
+    label_dtype,
+)
 from nntrain.data.sentinels import refuse_sentinel
-from nntrain.tasks import TASKS, Classification, Regression, Task
+from nntrain.tasks import TASKS, Classification, Reconstruction, Regression, Task
 from nntrain.tasks.inference import infer_task
 
 
@@ -47,24 +52,38 @@ def read_training_table(
     options: DataOptions, keep_constant: bool, allocate: Allocator
 ) -> tuple[TableSchema, Dataset]:
     table = open_table(options.train, options, [options.target] if options.target else [])
-    if options.target is None:
+    reconstructs = options.task == Reconstruction.kind
+    if options.target is None and not reconstructs:
         raise InputError(
             f"{table.label}: say which column to predict, with --target or data.target. "
             f"It has {listed(table.names, 30)}."
         )
-    target_at = locate(table, options.target, "target")
+    if options.target is not None and reconstructs:
+        message = "does not go with task: reconstruct. Remove it, or list it in data.ignore."
+        raise SettingError(message, ("data", "target"))
+    target_at = None if options.target is None else locate(table, options.target, "target")
     sample = draw_sample(table)
     by_index = decide_columns(table, sample, options, target_at, keep_constant)
-    target_column = by_index.pop(target_at)
-    kind = _choose_task(table, sample, options, target_at, target_column)
-    numeric_labels = target_column.numeric
-    gaps = GAPS if numeric_labels else frozenset({""})
-    targets = TARGET_READERS[kind.cells](table, target_at, target_column, gaps)
+    kind: type[Task]
+    targets: TargetReader
+    if target_at is None:
+        kind, targets, numeric_labels = Reconstruction, NoTargetReader(table), True
+        _require_numbers(table, by_index)
+    else:
+        target_column = by_index.pop(target_at)
+        kind = _choose_task(table, sample, options, target_at, target_column)
+        numeric_labels = target_column.numeric
+        gaps = GAPS if numeric_labels else frozenset({""})
+        targets = TARGET_READERS[kind.cells](table, target_at, target_column, gaps)
     columns = list(_with_derived(by_index, table.names))
     inputs = [(index, column) for index, column in columns if isinstance(column, InputColumn)]
     readers = [column.reader(table, index, training=True) for index, column in inputs]
     extra_columns = _extra_columns(table, sample, options)
-    if options.groups_alike_rows and options.split in ("stratified", "random"):
+    if (
+        target_at is not None
+        and options.groups_alike_rows
+        and options.split in ("stratified", "random")
+    ):
         found = subject_column(sample, by_index, sample.cells[target_at], kind.cells == "labels")
         extra_columns |= _subjects(table, found)
     extras = {key: reader for key, (_, reader) in extra_columns.items()}
@@ -77,8 +96,11 @@ def read_training_table(
     table.report_left_out()
 
     targets.check_labels()
-    dtype = label_dtype(sample.cells[target_at])
-    task = kind.from_column(targets.name, table.label, targets.counts, options.labels(), dtype)
+    if target_at is None:
+        task = kind.from_array(x, table.label, options.labels())
+    else:
+        dtype = label_dtype(sample.cells[target_at])
+        task = kind.from_column(targets.name, table.label, targets.counts, options.labels(), dtype)
     y = targets.encode(task, rest[:, 0])
     extra = {key: rest[:, position].copy() for position, key in enumerate(extras, start=1)}
     if "subject" in extra:  # A row without an id is a subject of its own.
@@ -113,6 +135,15 @@ def read_training_table(
         }
     )
     return schema, Dataset(x, y, extra.get("weight"), extra.get("split_by"))
+
+
+def _require_numbers(table: Table, columns: dict[int, Column]) -> None:
+    others = [c.name for c in columns.values() if isinstance(c, InputColumn) and not c.numeric]
+    if others:
+        raise InputError(
+            f"{table.label}: only numbers can be reconstructed, and {listed(others)} cannot. "
+            "Leave them out with --ignore."
+        )
 
 
 def _with_derived(columns: dict[int, Column], taken: Sequence[str]) -> Iterator[tuple[int, Column]]:

@@ -1,0 +1,134 @@
+"""Text files, and the vocabularies that turn text into tokens and back."""
+
+import io
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from nntrain.core.errors import InputError
+from nntrain.core.files import shown
+from nntrain.core.options import Options
+from nntrain.core.types import Array
+from nntrain.data.formats.archives import inner_name, open_bytes
+
+UNKNOWN = -1
+_BLOCK_CHARACTERS = 1 << 18
+_MOST_TOKENS = 1 << 20
+
+
+def is_text_file(path: Path) -> bool:
+    return path.is_file() and inner_name(path).endswith((".txt", ".text", ".md"))
+
+
+def text_blocks(path: Path, encoding: str) -> Iterator[str]:
+    """The text, in blocks that end where a line does. Every line ending becomes a newline."""
+    if not path.is_file():
+        raise InputError(f"{shown(path)}: is not a text file. Name one.")
+    try:
+        codec = "utf-8-sig" if encoding == "utf-8" else encoding
+        with io.TextIOWrapper(open_bytes(path), codec) as file:
+            while block := file.read(_BLOCK_CHARACTERS) + file.readline(_BLOCK_CHARACTERS):
+                if "\0" in block:
+                    raise UnicodeError
+                yield block
+    except UnicodeError as error:
+        raise InputError(
+            f"{shown(path)}: is not {encoding} text. Save it as UTF-8, or set data.encoding, such "
+            "as to cp1252 or utf-16."
+        ) from error
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{shown(path)}: cannot be read ({cause}). Check it.") from error
+
+
+class Characters(Options):
+    """Each character of the training text is a token."""
+
+    kind: Literal["characters"] = "characters"
+    alphabet: str
+
+    @staticmethod
+    def of(blocks: Iterable[str]) -> "Characters":
+        seen = np.zeros(sys.maxunicode + 1, bool)
+        for block in blocks:
+            seen[_code_points(block)] = True
+        return Characters(alphabet="".join(map(chr, np.flatnonzero(seen))))
+
+    @property
+    def size(self) -> int:
+        return len(self.alphabet)
+
+    def encode(self, text: str) -> Array:
+        """A character that is not in the alphabet gives UNKNOWN."""
+        return np.asarray(self._tokens.take(_code_points(text), mode="clip"))
+
+    def decode(self, tokens: Iterable[int], after: Iterable[int] = ()) -> Iterator[str]:
+        return (self.alphabet[token] for token in tokens)
+
+    @property
+    def _tokens(self) -> Array:
+        points = _code_points(self.alphabet)
+        tokens = np.full(points.max(initial=0) + 2, UNKNOWN, np.int32)
+        tokens[points] = np.arange(self.size)
+        return tokens
+
+
+class Tokenizer(Options):
+    """The tokens of a tokenizer.json, which is kept whole so that a model needs no other file."""
+
+    kind: Literal["tokenizer"] = "tokenizer"
+    definition: str
+
+    @staticmethod
+    def of(path: Path) -> "Tokenizer":
+        try:
+            tokenizer = Tokenizer(definition=path.read_text("utf-8-sig"))
+            size = tokenizer.size
+        except Exception as error:  # The library raises nothing narrower.
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(
+                f"{shown(path)}: is no tokenizer.json ({cause}). Check data.tokenizer."
+            ) from error
+        if size > _MOST_TOKENS:
+            raise InputError(f"{shown(path)}: has over {_MOST_TOKENS:,} tokens. Use a smaller one.")
+        return tokenizer
+
+    @cached_property
+    def size(self) -> int:
+        return int(max(self._library.get_vocab().values())) + 1
+
+    def encode(self, text: str) -> Array:
+        try:
+            (encoded,) = self._library.encode_batch_fast([text], add_special_tokens=False)
+        except Exception as error:
+            raise InputError(f"The tokenizer cannot encode the text: {error}") from error
+        return np.array(encoded.ids, np.int32)
+
+    def decode(self, tokens: Iterable[int], after: Iterable[int] = ()) -> Iterator[str]:
+        """A token may hold only part of a character, and its spacing may depend on those before."""
+        stream = _tokenizers().decoders.DecodeStream(skip_special_tokens=False)
+        for token in after:
+            stream.step(self._library, token)
+        return (stream.step(self._library, token) or "" for token in tokens)
+
+    @cached_property
+    def _library(self) -> Any:
+        library = _tokenizers().Tokenizer.from_str(self.definition)
+        library.no_truncation()
+        library.no_padding()
+        return library
+
+
+def _tokenizers() -> Any:
+    import tokenizers  # Few runs need it.
+
+    return tokenizers
+
+
+def _code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
