@@ -31,14 +31,14 @@ ENVIRONMENT = {
 KEEP_MEMORY = dict.fromkeys(["MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"], "4000000000")
 
 
-def run(who, job):
+def run(who, job, peers="peers.py"):
     """The epochs' records, the whole command's seconds, and its peak megabytes."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "history.jsonl")
         if who == "nntrain":
             command = ["-m", "nntrain", "train", job, "--out", folder]
         else:
-            command = [Path(__file__).with_name("peers.py"), who, job]
+            command = [Path(__file__).with_name(peers), who, job]
         screen, terminal = pty.openpty()
         began = time.perf_counter()
         with Path(folder, "stdout").open("w") as out:

@@ -5,11 +5,20 @@ from nntrain.gradcheck import check_everything
 from support import ROOT, write
 
 
-def test_the_layer_guide_runs_and_passes_gradcheck():
-    guide = (ROOT / "docs" / "layers.md").read_text("utf-8")
-    plugins = load_plugins(
+def plugins_in(page):
+    guide = (ROOT / "docs" / page).read_text("utf-8")
+    return load_plugins(
         [write("mine.py", "\n".join(re.findall(r"```python\n(.*?)```", guide, re.S)))]
     )
+
+
+def test_the_attention_guide_passes_gradcheck():
+    (check,) = check_everything(plugins_in("attention.md"), only="one_head")
+    assert check.status == "pass"
+
+
+def test_the_layer_guide_runs_and_passes_gradcheck():
+    plugins = plugins_in("layers.md")
     statuses = {check.name: check.status for check in check_everything(plugins)}
     assert [statuses[name] for name in ("MySoftmax", "Softsign", "Quadratic", "LogCosh")] == [
         "pass"

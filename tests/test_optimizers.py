@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
 
-from nntrain.layers import Layer, Param, Plan
+from nntrain.layers import Dense, Layer, Param, Plan
 from nntrain.network import Network
-from nntrain.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop
+from nntrain.optimizers import SGD, Adagrad, Adam, AdamW, Muon, Optimizer, RMSprop, orthogonalized
 from nntrain.training.updates import FastUpdate, Update
 from support import sharing_all
 
@@ -118,3 +118,30 @@ def test_nan_is_never_flushed(run, kind):
 def test_the_moving_average_trails_a_steady_drift_by_its_window(run):
     update = run(SGD(lr=0.01), 600, lambda w, step: -1, window=40)
     np.testing.assert_allclose(update.weights - update.average, 40 * 0.01, rtol=0.05)
+
+
+@pytest.mark.parametrize("shape", [(12, 40), (40, 12), (16, 16)])
+def test_muon_keeps_a_gradients_directions_and_evens_their_sizes(shape):
+    u = np.random.default_rng(0).standard_normal(shape)
+    left, sizes, right = np.linalg.svd(u, full_matrices=False)
+    sizes /= np.linalg.norm(sizes)
+    for _ in range(5):
+        sizes = 3.4445 * sizes - 4.775 * sizes**3 + 2.0315 * sizes**5
+    assert np.allclose(orthogonalized(u), left * sizes @ right)
+    assert 0.6 < np.median(sizes) < 1.3
+
+
+def test_muon_is_the_same_in_both_engines_and_leaves_the_outer_layers_to_adamw():
+    def moved(optimizer, kind, *threads):
+        arena = Network([Dense(units=units) for units in (20, 70, 9, 3)], (5,)).arena
+        update, rng = kind(optimizer, arena, 0, *threads), np.random.default_rng(0)
+        for settings in update.settings(1, np.ones(4)):
+            update.gradients[...] = rng.standard_normal(update.gradients.shape)
+            update(settings)
+        return arena.named(arena.values)
+
+    plain, fast = moved(Muon(), Update), moved(Muon(), FastUpdate, 2)
+    adamw = moved(AdamW(lr=0.01, beta2=0.95), Update)
+    assert all(np.allclose(plain[name], fast[name], atol=1e-4) for name in plain)
+    differing = {name for name in plain if not np.allclose(plain[name], adamw[name], atol=1e-6)}
+    assert differing == {"1.weight", "2.weight"}

@@ -6,7 +6,7 @@ import numpy as np
 
 from nntrain.core.types import Array, Engine, Shape
 from nntrain.engine.edits import is_edited
-from nntrain.layers import Sigmoid
+from nntrain.layers import Flatten, Reshape, Sigmoid
 from nntrain.layers.base import Stack
 from nntrain.layers.embedding import TokenError
 from nntrain.layers.inverses import Log, Logit
@@ -31,6 +31,12 @@ class Head:
     @property
     def loss_gets_probabilities(self) -> bool:
         return self.link in ("softmax", "sigmoid") and not self.loss_takes_logits
+
+    @property
+    def bounding_layer(self) -> int:
+        """The position of the last layer that changes values, and so decides their range."""
+        moves_only = (isinstance(layer, Flatten | Reshape) for layer in self.stack)
+        return max((index for index, moves in enumerate(moves_only) if not moves), default=0)
 
     def trained(self, engine: Engine) -> Stack:
         """The layers that run. A loss that takes logits applies the link itself, so the stack's

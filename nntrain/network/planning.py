@@ -9,7 +9,7 @@ from nntrain.core.types import Shape
 from nntrain.core.wording import spell_bytes
 from nntrain.layers import Layer
 from nntrain.layers.base import Part
-from nntrain.layers.sequence import plan_branch
+from nntrain.layers.sequence import Sequence, plan_branch
 from nntrain.network.buffers import buffer_sizes
 from nntrain.network.substitution import Node
 
@@ -31,7 +31,8 @@ def written_parts(block: Part, key: Key = ()) -> Iterator[tuple[Key, Part]]:
     """The layers that the config spells out, inner ones first, each with its place there."""
     for part in block.plan.parts:
         inner = (*key, *_list_key(block), part.key[-1]) if part.key else key
-        yield from written_parts(part, inner)
+        if part.key or isinstance(part.layer, Sequence):  # Other parts are a layer's own making.
+            yield from written_parts(part, inner)
         if part.key:
             yield inner, part
 

@@ -267,9 +267,12 @@ class Task(Options):
 
     @abstractmethod
     def fit_scaling(
-        self, head: Head, output: Shape, y: Array, saved: tuple[Array, Array] | None
+        self, head: Head, channels: int, y: Array, saved: tuple[Array, Array] | None
     ) -> tuple[Array, Array]:
-        """A member's scale and offset. `saved` has those of the member that it starts from."""
+        """A member's scale and offset, which repeat after each `channels` of its outputs.
+
+        `saved` has those of the member that it starts from.
+        """
 
     @abstractmethod
     def loss_targets(

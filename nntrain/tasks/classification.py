@@ -261,7 +261,7 @@ class Classification(Task):
         return self.width == 2
 
     def fit_scaling(
-        self, head: Head, output: Shape, y: Array, saved: tuple[Array, Array] | None
+        self, head: Head, channels: int, y: Array, saved: tuple[Array, Array] | None
     ) -> tuple[Array, Array]:
         """Class weights add their logarithm to the logits, and the offset takes it out again."""
         weights = self.class_weights(head.loss, y)

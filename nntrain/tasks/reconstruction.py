@@ -54,12 +54,12 @@ class Reconstruction(Regression):
         """Any last layer will do, as the targets are scaled into its range."""
 
     def fit_scaling(
-        self, head: Head, output: Shape, y: Array, saved: tuple[Array, Array] | None
+        self, head: Head, channels: int, y: Array, saved: tuple[Array, Array] | None
     ) -> tuple[Array, Array]:
-        low, high = (0, 1) if head.link == "sigmoid" else head.stack[-1].bounds
+        low, high = (0, 1) if head.link == "sigmoid" else head.stack[head.bounding_layer].bounds
         if saved is not None or low == -np.inf:
-            return super().fit_scaling(head, output, y, saved)
-        values = self.by_channel(y, output)
+            return super().fit_scaling(head, channels, y, saved)
+        values = self.by_channel(y, channels)
         least, most = (np.nan_to_num(p.reduce(values)).astype(float) for p in (np.fmin, np.fmax))
         scale = np.where(most > least, most - least, 1) / (1 if high == np.inf else high - low)
         return np.resize(scale, self.width), np.resize(least - low * scale, self.width)

@@ -116,14 +116,14 @@ class Regression(Task):
             )
 
     def check_targets(self, head: Head, y: Array) -> None:
-        last = head.stack[-1]
+        last = head.stack[head.bounding_layer]
         low, high = last.bounds
         least, most = np.fmin.reduce(y, None), np.fmax.reduce(y, None)
         if not low <= least <= most <= high:
             raise SettingError(
                 f"{last.type_name()} gives only values from {low} to {high}, but the target runs "
                 f"from {least:g} to {most:g}. Remove it.",
-                ("model", len(head.stack) - 1),
+                ("model", head.bounding_layer),
             )
 
     def check_settings(
@@ -135,16 +135,16 @@ class Regression(Task):
             raise SettingError(message, ("data", "positive"))
 
     def fit_scaling(
-        self, head: Head, output: Shape, y: Array, saved: tuple[Array, Array] | None
+        self, head: Head, channels: int, y: Array, saved: tuple[Array, Array] | None
     ) -> tuple[Array, Array]:
         if saved is not None:
             return saved
         scale, offset = np.ones(self.width), np.zeros(self.width)
         center, inverse = (
-            np.resize(own, self.width) for own in center_and_scale(self.by_channel(y, output))
+            np.resize(own, self.width) for own in center_and_scale(self.by_channel(y, channels))
         )
         # A shift or a scale must not move the target out of the last layer's range.
-        low, high = head.stack[-1].bounds
+        low, high = head.stack[head.bounding_layer].bounds
         if {low, high} <= {-np.inf, 0, np.inf}:
             scale = np.divide(1, inverse, out=scale, where=inverse > 0)
         if (low, high) == Layer.bounds:
@@ -158,11 +158,11 @@ class Regression(Task):
         targets[np.isnan(targets)] = 0  # These have a weight of 0.
         return targets
 
-    def by_channel(self, y: Array, output: Shape) -> Array:
+    def by_channel(self, y: Array, channels: int) -> Array:
         """A column for each scale. Steps or pixels share one, as layers treat them alike."""
-        if y.dtype == np.uint8 or (self.shape and len(output) == 1):
+        if y.dtype == np.uint8 or (self.shape and channels == self.width):
             return y.reshape(-1, 1)
-        return y.reshape(-1, output[-1])
+        return y.reshape(-1, channels)
 
     def losses_in_a_row(self, y: Array) -> int:
         return self.width if np.isnan(y.min(initial=0)) else 1

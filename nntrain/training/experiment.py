@@ -99,7 +99,9 @@ class Experiment:
             start = self.source.member_for(fold)
             saved = start.scale, start.offset
         y = self.data.train.targets_to_fit(rows)
-        scale, offset = self.task.fit_scaling(self.head, network.output_shape, y, saved)
+        alike = self.task.target_is_input and self.config.data.numbers == "shared"
+        channels = 1 if alike else network.output_shape[-1]
+        scale, offset = self.task.fit_scaling(self.head, channels, y, saved)
         return Member(fold, encoder, network, scale, offset, self.trends[fold])
 
     def model(self, members: Sequence[Member]) -> Model:

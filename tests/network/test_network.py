@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nntrain import InputError, Network
-from nntrain.layers import BatchNorm, Dense, Dropout, ReLU, Softmax, Tanh
+from nntrain.layers import Attention, BatchNorm, Dense, Dropout, ReLU, Softmax, Tanh
 
 X, DY = np.random.default_rng(0).standard_normal((2, 6, 4), np.float32)
 STACKS = [[Softmax()], [Dense(units=4)], [Dense(units=5), ReLU(), Dense(units=4), Tanh()]]
@@ -77,3 +77,12 @@ def test_a_step_allocates_nothing_large():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < batch.x.nbytes / 10
+
+
+def test_attentions_memory_grows_in_proportion_to_the_context():
+    def memory(steps):
+        network = Network(Attention(heads=4, causal=True, dropout=0.1), (steps, 32))
+        network.backward(network.forward(np.ones((1, steps, 32)), training=True))
+        return sum(array.nbytes for array in network.buffers.arrays.values())
+
+    assert memory(1280) <= 10 * memory(128)

@@ -53,6 +53,28 @@ def stopped(monkeypatch):
     return Run(Path("run"))
 
 
+@pytest.mark.parametrize("task", ["language", "tagging", "regression", "reconstruct"])
+def test_each_task_resumes_exactly_with_muon(monkeypatch, task):
+    monkeypatch.setattr("nntrain.training.trainer._POLL_SECONDS", -1)
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((150, 6, 4))
+    x[::3, 4:] = np.nan
+    np.savez("d.npz", x=x, y=(x[..., 0] > 0) + 0 if task == "tagging" else x[..., :2] ** 2)
+    attention = {"type": "attention", "heads": 2, "causal": True, "dropout": 0.1}
+    train, stack = "d.npz", [attention, {"type": "lstm", "units": 5, "output": "all"}, "dense"]
+    if task == "language":
+        train = write("d.txt", "".join(rng.choice(list("abcde"), 1500)))
+        stack.insert(0, {"type": "embedding", "units": 4})
+    document = Document.of(config(train, {"task": task}, model=stack, optimizer="muon"))
+    start_run(document, out=Path("whole"))
+    with pytest.raises(Interrupted):
+        start_run(document, out=Path("run"), observer=StopsAt(2))
+    with pytest.raises(Interrupted):
+        resume_run(Run(Path("run")), observer=StopsAt(5))
+    resume_run(Run(Path("run")))
+    assert result("run") == result("whole")
+
+
 @pytest.mark.parametrize("folds", [1, 3])
 def test_stopping_again_and_again_changes_nothing(monkeypatch, folds):
     monkeypatch.setattr("nntrain.training.trainer._POLL_SECONDS", -1)

@@ -3,10 +3,10 @@
 import io
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from nntrain.core.files import shown
 from nntrain.core.options import Options
 from nntrain.core.types import Array
 from nntrain.data.formats.archives import inner_name, open_bytes
+
+if TYPE_CHECKING:
+    import tokenizers
 
 UNKNOWN = -1
 _BLOCK_CHARACTERS = 1 << 18
@@ -67,7 +70,7 @@ class Characters(Options):
         """A character that is not in the alphabet gives UNKNOWN."""
         return np.asarray(self._tokens.take(_code_points(text), mode="clip"))
 
-    def decode(self, tokens: Iterable[int], after: Iterable[int] = ()) -> Iterator[str]:
+    def decode(self, tokens: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
         return (self.alphabet[token] for token in tokens)
 
     @property
@@ -100,34 +103,27 @@ class Tokenizer(Options):
 
     @cached_property
     def size(self) -> int:
-        return int(max(self._library.get_vocab().values())) + 1
+        return max(self._compiled.get_vocab().values()) + 1
 
     def encode(self, text: str) -> Array:
         try:
-            (encoded,) = self._library.encode_batch_fast([text], add_special_tokens=False)
+            encoded = self._compiled.encode(
+                text, add_special_tokens=False, padding=None, truncation=None
+            )
         except Exception as error:
             raise InputError(f"The tokenizer cannot encode the text: {error}") from error
         return np.array(encoded.ids, np.int32)
 
-    def decode(self, tokens: Iterable[int], after: Iterable[int] = ()) -> Iterator[str]:
+    def decode(self, tokens: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
         """A token may hold only part of a character, and its spacing may depend on those before."""
-        stream = _tokenizers().decoders.DecodeStream(skip_special_tokens=False)
-        for token in after:
-            stream.step(self._library, token)
-        return (stream.step(self._library, token) or "" for token in tokens)
+        stream = self._compiled.decode_stream(list(after))
+        return (stream.step(token) or "" for token in tokens)
 
     @cached_property
-    def _library(self) -> Any:
-        library = _tokenizers().Tokenizer.from_str(self.definition)
-        library.no_truncation()
-        library.no_padding()
-        return library
+    def _compiled(self) -> "tokenizers.CompiledTokenizer":
+        import tokenizers  # Few runs need it.
 
-
-def _tokenizers() -> Any:
-    import tokenizers  # Few runs need it.
-
-    return tokenizers
+        return tokenizers.Tokenizer.from_str(self.definition).compile()
 
 
 def _code_points(text: str) -> Array:

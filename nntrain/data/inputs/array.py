@@ -58,7 +58,7 @@ class ArrayInput(Input):
 
     def fit_encoder(self, data: Dataset, rows: Array, task: Task, options: DataOptions) -> Encoder:
         if options.numbers != "bins":
-            kind = SequenceScaler if self.is_sequence else Scaler
+            kind = SequenceScaler if self.is_sequence and len(self.shape) == 2 else Scaler
             return kind.fit(data.x, rows, options.numbers or "standard")
         if len(self.shape) != 1:
             raise SettingError("can be bins only for flat rows. Use standard.", ("data", "numbers"))
