@@ -5,9 +5,9 @@ from typing import Any
 from nntrain.data.reading.schema import Schema
 from nntrain.recipes.base import Recipe, between
 
-_TOKENS_TO_TRAIN = 8_000_000
+_TOKENS_TO_TRAIN = 5_000_000
 _TOKENS_IN_A_STEP = 2_048
-_VALIDATION_TOKENS, _MOST_VALIDATION_TOKENS = 20_000, 500_000
+_VALIDATION_TOKENS, _MOST_VALIDATION_TOKENS = 5_000, 200_000
 _SIZES = ((100_000, 64, 3), (10_000_000, 128, 4), (100_000_000, 256, 4))
 """Up to this many tokens: the width, and the number of blocks."""
 _LARGEST = 384, 6
@@ -19,7 +19,7 @@ def language_recipe(schema: Schema, windows: int) -> Recipe:
     tokens = windows * context
     width, blocks = next((size[1:] for size in _SIZES if tokens <= size[0]), _LARGEST)
     epochs = between(1, round(_TOKENS_TO_TRAIN / tokens), 20)
-    dropout = [{"type": "dropout", "rate": 0.1}] if epochs > 3 else []
+    dropout = [{"type": "dropout", "rate": 0.1}] if epochs > 7 else []
 
     def residual(*layers: Any) -> dict[str, Any]:
         return {"type": "residual", "layers": ["rms_norm", *layers, *dropout]}
@@ -30,7 +30,8 @@ def language_recipe(schema: Schema, windows: int) -> Recipe:
     wide = {"type": "dense", "units": 4 * width, "bias": False, "init": "lecun_uniform"}
     narrow = {"type": "dense", "units": width, "bias": False, "init": "zeros"}
     block = [residual(attention), residual(wide, "relu", narrow)]
-    share = min(max(0.02, _VALIDATION_TOKENS / tokens), 0.1, _MOST_VALIDATION_TOKENS / tokens)
+    # Little is held out, as the end of a text is what best prepares for what follows it.
+    share = min(max(0.005, _VALIDATION_TOKENS / tokens), 0.1, _MOST_VALIDATION_TOKENS / tokens)
     return {
         "data": {"validation": float(f"{share:.2g}")},
         "model": [
@@ -39,7 +40,7 @@ def language_recipe(schema: Schema, windows: int) -> Recipe:
             "rms_norm",
             {"type": "dense", "init": "zeros"},
         ],
-        "optimizer": {"type": "muon", "lr": 0.01},
+        "optimizer": {"type": "muon", "lr": 0.007, "weight_decay": 0.1},
         "schedule": {"type": "linear", "hold": 0.3},
         "training": {
             "epochs": epochs,
