@@ -49,7 +49,13 @@ def stack(shape):
         ]
         first = ["positions"]
     repeat = {"type": "repeat", "times": shape.blocks, "layers": block}
-    return [{"type": "embedding", **width}, *first, repeat, "layer_norm", "dense"]
+    return [
+        {"type": "embedding", **width},
+        *first,
+        repeat,
+        "layer_norm",
+        {"type": "dense", "init": "zeros"},
+    ]
 
 
 def make_text(length):

@@ -177,13 +177,14 @@ def jax(x, y, shape):
 
 
 def products(x, y, shape):
-    """The products with weights and nothing else. Those within attention are left out, and an
-    LSTM's are made for all steps at once, so no implementation can quite reach this.
+    """The products and nothing else. Those within causal attention are replaced by one of equal
+    arithmetic, and an LSTM's are made for all steps at once, so both run at full speed.
     """
     width, rows = shape.width, shape.batch * shape.context
     block = [(width, 4 * width)] * 2
     if shape.heads:
         block = [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)]
+        block.append((width, shape.context))
     calls = []
     for inputs, units in [*block * shape.blocks, (width, TOKENS)]:
         a, w, b = (

@@ -29,6 +29,7 @@ PRODUCTS_PER_VALUE = 24
 """What moving a value through memory costs, in multiply-adds."""
 
 _SHORTEST_SHARE = 8
+_FEWEST_ROWS = 2  # A product of one row costs at least as much as one of two.
 _M, _K, _N = range(3)  # The sides of a product of (m, k) by (k, n).
 
 
@@ -91,12 +92,11 @@ class Team:
         if not apart or (b.shape, out.shape) != ((k, n), (m, n)) or not out.flags.carray:
             in_python(np.matmul, a, b, out)  # It handles or refuses each of these.
             return
-        if m == 1:
-            multiply(a, b, out)
-            return
         side = _side_to_cut(a, b)
+        if m == 1:  # The time goes into reading b, so each thread reads a piece of its own.
+            side = _K if by_rows(b) else _N
         length = (m, k, n)[side]
-        team = Team(min(self.threads, length // _SHORTEST_SHARE), m * k * n)
+        team = Team(min(self.threads, length // _SHORTEST_SHARE), max(m, _FEWEST_ROWS) * k * n)
         if side == _M:
             team.split(m, lambda _, some: multiply(a[some], b, out[some]))
         elif side == _N:

@@ -1,7 +1,7 @@
 """Products that keep a tile of the result in registers, and copy only their second factor.
 
 That factor is taken in panels of `WIDTH` columns, which a kernel may pack once and use many times.
-The first factor is read where it lies. BLAS would copy both, at every call.
+A first factor that lies by rows is read where it is. BLAS would copy both, at every call.
 """
 
 from nntrain.core.types import Array
@@ -21,7 +21,7 @@ from nntrain.engine.vectors import (
 
 WIDTH = 32 if REGISTER_BYTES == 64 else 8
 _ROWS = 8  # Of a tile.
-_DEPTH, _HEIGHT = 256, 512  # Of the block of the first factor that stays in the cache.
+_HEIGHT, _DEPTH, _COLUMNS = 192, 384, 256  # Of the two blocks that stay in the cache.
 _BAND = 32  # Rows transposed together, so that each cache line is written whole.
 
 
@@ -42,18 +42,28 @@ def zero_matrix(like: Array, rows: int, columns: int) -> Array:
 def by_panels(a: Array, b: Array, c: Array) -> None:
     """c = a b, where c lies by rows."""
     (m, k), n = a.shape, b.shape[1]
-    deepest = _DEPTH if a.strides[1] == a.itemsize else _DEPTH // 2
-    panel = zero_matrix(c, min(k, deepest), WIDTH)[:, :WIDTH]
-    narrow = scratch_like(c, min(m, _HEIGHT) if n % WIDTH else 0, WIDTH)[:, :WIDTH]
-    for top in range(0, m, _HEIGHT):
-        for first in range(0, k, deepest):
-            block = a[top : top + _HEIGHT, first : first + deepest]
-            for left in range(0, n, WIDTH):
-                copy_corner(b[first:, left:], panel)
-                times_panel(
-                    block, panel, c[top:, left:] if left + WIDTH <= n else narrow, first > 0
-                )
-        copy_corner(narrow, c[top:, n - n % WIDTH :])
+    depth = -(-k // -(-k // _DEPTH))  # Even parts, so that none is very short.
+    panels = scratch_like(c, padded(min(n, _COLUMNS)) // WIDTH * depth, WIDTH)
+    narrow = scratch_like(c, m if n % WIDTH else 0, WIDTH)[:, :WIDTH]
+    by_columns = a.strides[1] != a.itemsize
+    near = scratch_like(c, depth if by_columns else 0, _HEIGHT + WIDTH // 2)
+    for first in range(0, k, depth):
+        for start in range(0, n, _COLUMNS):
+            lefts = range(start, min(n, start + _COLUMNS), WIDTH)
+            for left in lefts:
+                panel = panels[(left - start) // WIDTH * depth :][:depth]
+                clear(panel.ravel()[: panel.size if left + WIDTH > n else 0])
+                copy_corner(b[first:, left:], panel[:, :WIDTH])
+            for top in range(0, m, _HEIGHT):
+                block = a[top : top + _HEIGHT, first : first + depth]
+                if by_columns:  # Columns that lie far apart would evict each other from the cache.
+                    copy_corner(block.T, near[:depth, :_HEIGHT])
+                    block = near[: block.shape[1], : len(block)].T
+                for left in lefts:
+                    result = c[top:, left:] if left + WIDTH <= n else narrow[top:, :WIDTH]
+                    at = (left - start) // WIDTH * depth
+                    times_panel(block, panels[at:, :WIDTH], result, first > 0)
+    copy_corner(narrow, c[:, n - n % WIDTH :])
 
 
 @kernel
