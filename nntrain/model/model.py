@@ -1,5 +1,6 @@
 """From rows to predictions."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -175,7 +176,7 @@ class Model:
             return self.scores(member, member.outputs(x, rows))
 
     def scores(self, member: Member, outputs: Array) -> Array:
-        outputs = outputs.reshape(len(outputs) * self.task.answers, -1)
+        outputs = outputs.reshape(-1, math.prod(outputs.shape[1:]) // self.task.answers)
         outputs = outputs.astype(np.float64, order=_order(self.task.width))
         scores: Array = self.task.scores(self.head, outputs) * member.scale + member.offset
         return scores
