@@ -13,7 +13,7 @@ _SAMPLE_ROWS = 5_000
 _TIMES_CHANCE = 2
 """Equal rows count as copies if they are this many times as common as chance would make them."""
 _FEW_ROWS = 10
-_COPIED_TOKENS, _HASHED_TOKENS = 64, 1 << 15
+_COPIED_TOKENS, _HASHED_TOKENS = 64, 1 << 14
 
 
 def find_copies(data: Dataset) -> Array | None:
@@ -110,16 +110,27 @@ def _chance_explains(equal: float, pairs: float, x: Array) -> bool:
     return True
 
 
-def copied_windows(text: Text) -> Array:
-    """Which windows begin with a long run of tokens that has already appeared, at any offset."""
-    tokens, starts = text.tokens, np.arange(len(text)) * text.x.shape[1]
-    if len(tokens) <= _COPIED_TOKENS:
-        return np.zeros(len(text), bool)
+def copied_windows(text: Text, enough: int) -> Array:
+    """Which windows begin with a long run of tokens that has already appeared, at any offset.
+
+    The search goes back from the end, and stops when it has passed `enough` that do not.
+    """
+    is_copy, count = np.zeros(len(text), bool), 2 * enough
+    while len(text.tokens) > _COPIED_TOKENS:
+        starts = np.arange(max(0, len(text) - count), len(text)) * text.x.shape[1]
+        is_copy[-len(starts) :] = found = _appeared_earlier(text.tokens, starts)
+        if count >= len(text) or np.sum(~found) >= enough:
+            break
+        count *= 8
+    return is_copy
+
+
+def _appeared_earlier(tokens: Array, starts: Array) -> Array:
     starts = np.minimum(starts, len(tokens) - _COPIED_TOKENS)
     runs = np.concatenate(
         [
             hashes[starts[slice(*np.searchsorted(starts, [first, first + len(hashes)]))] - first]
-            for first, hashes in _run_hashes(tokens)
+            for first, hashes in _run_hashes(tokens, starts[0])
         ]
     )
     wanted, run_of = np.unique(runs, return_inverse=True)
@@ -129,16 +140,16 @@ def copied_windows(text: Text) -> Array:
     maybe[wanted >> shift] = True
     earliest = np.full(len(wanted), len(tokens))
     for first, hashes in _run_hashes(tokens):
-        places = np.flatnonzero(maybe[hashes >> shift])
+        places = np.flatnonzero(maybe.take((hashes >> shift).view(np.int64)))
         found = np.searchsorted(wanted[:-1], hashes[places])
         equal = wanted[found] == hashes[places]
         np.minimum.at(earliest, found[equal], first + places[equal])
     return np.asarray(earliest[run_of] < starts)
 
 
-def _run_hashes(tokens: Array) -> Iterator[tuple[int, Array]]:
+def _run_hashes(tokens: Array, start: int = 0) -> Iterator[tuple[int, Array]]:
     """A hash of the run that starts at each token, in blocks. Each round doubles the run."""
-    for first in range(0, len(tokens) - _COPIED_TOKENS + 1, _HASHED_TOKENS):
+    for first in range(start, len(tokens) - _COPIED_TOKENS + 1, _HASHED_TOKENS):
         hashes = tokens[first : first + _HASHED_TOKENS + _COPIED_TOKENS - 1].astype(np.uint64)
         factor, length = 0x9E3779B97F4A7C15, 1
         while length < _COPIED_TOKENS:

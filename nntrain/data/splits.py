@@ -12,6 +12,7 @@ from nntrain.data.dataset import Dataset, Text
 from nntrain.data.encoding.target_means import INNER_FOLDS
 from nntrain.tasks import Task
 
+MOST_HELD_WINDOWS = 20_000
 _RUN_BYTES = 1 << 16
 _RUNS_IN_WINDOW = 2048
 _LATEST_SHARE = 0.3
@@ -75,7 +76,7 @@ def split_text(text: Text, share: float, folds: int) -> Fold:
     if not share:
         return Fold(rows, rows[:0])
     novel = rows if text.is_copy is None else rows[~text.is_copy]
-    held = novel[-min(max(1, round(share * len(novel))), len(novel) - 1) :]
+    held = novel[-min(max(1, round(share * len(novel))), len(novel) - 1, MOST_HELD_WINDOWS) :]
     return Fold(rows[: held[0]], held)
 
 

@@ -15,7 +15,7 @@ from nntrain.data.leaks import score_warnings
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import read_training, read_training_like
-from nntrain.data.splits import Fold, inner_folds, split_rows, split_text
+from nntrain.data.splits import MOST_HELD_WINDOWS, Fold, inner_folds, split_rows, split_text
 
 _FEWEST_NEW_WINDOWS = 50
 
@@ -86,7 +86,7 @@ def _with_copied_windows(text: Text, options: DataOptions) -> tuple[Text, int]:
     if options.split not in ("stratified", "random"):
         message = "does not suit language, which validates on the end of the text. Remove it."
         raise SettingError(message, ("data", "split"))
-    if not options.keep_together or not (is_copy := copied_windows(text)).any():
+    if not options.keep_together or not (is_copy := copied_windows(text, MOST_HELD_WINDOWS)).any():
         return text, len(text)
     distinct = int(np.sum(~is_copy))
     if distinct < min(_FEWEST_NEW_WINDOWS, max(2, len(text) / 2)):

@@ -1,6 +1,7 @@
 """Writing text with a language model."""
 
 import math
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -43,7 +44,7 @@ class Sampling:
 
 def prompt_tokens(prompt: str, vocabulary: Characters | Tokenizer, commonest: int) -> list[int]:
     """Without a prompt, the model starts as if at the beginning of a line."""
-    prompt = prompt.replace("\r\n", "\n")
+    prompt = unicodedata.normalize("NFC", prompt.replace("\r\n", "\n"))
     tokens = vocabulary.encode(prompt)
     if unknown := dict.fromkeys(prompt[index] for index in np.flatnonzero(tokens == UNKNOWN)):
         raise InputError(

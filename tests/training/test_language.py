@@ -147,7 +147,7 @@ def test_no_training_window_reaches_a_validation_target(length, context, share, 
 def test_repeated_text_never_validates():
     once = np.random.default_rng(0).integers(30, size=40_003).astype(np.uint8)
     starts = np.arange(len(text := Text.of(np.r_[once, once[500:]], 16))) * 16
-    assert np.array_equal(copied_windows(text), starts >= len(once))
+    assert np.array_equal(copied_windows(text, 100), starts >= len(once))
     write("twice.txt", 2 * (book := "".join(chr(97 + k) for k in once[:3001] % 26)))
     (fold,) = prepare(Document.of(language(train="twice.txt"))).folds
     assert fold.train.max() < fold.validation.min() <= fold.validation.max() <= len(book) / 12
@@ -158,6 +158,7 @@ def test_the_same_text_saved_in_other_ways_gives_the_same_model():
     for data in (
         {"train": write("crlf.TXT", book.replace("\n", "\r\n").encode("utf-8-sig"))},
         {"train": write("book.txt.gz", gzip.compress(book.encode()))},
+        {"train": write("accents.txt", book.replace("é", "e\u0301"))},
         {"train": write("old.txt", book.encode("cp1252")), "encoding": "cp1252"},
     ):
         assert np.array_equal(

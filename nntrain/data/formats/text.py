@@ -2,6 +2,7 @@
 
 import io
 import sys
+import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -29,7 +30,10 @@ def is_text_file(path: Path) -> bool:
 
 
 def text_blocks(path: Path, encoding: str) -> Iterator[str]:
-    """The text, in blocks that end where a line does. Every line ending becomes a newline."""
+    """The text, in blocks that end where a line does.
+
+    Every line ending becomes a newline, and a letter is joined with its accents.
+    """
     if not path.is_file():
         raise InputError(f"{shown(path)}: is not a text file. Name one.")
     try:
@@ -38,7 +42,7 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
             while block := file.read(_BLOCK_CHARACTERS) + file.readline(_BLOCK_CHARACTERS):
                 if "\0" in block:
                     raise UnicodeError
-                yield block
+                yield unicodedata.normalize("NFC", block)
     except UnicodeError as error:
         raise InputError(
             f"{shown(path)}: is not {encoding} text. Save it as UTF-8, or set data.encoding, such "
