@@ -20,6 +20,8 @@ every_run = pytest.mark.parametrize(
 
 def estimates(folder):
     model, rows = nntrain.load(folder), next(Path(folder).glob("rows.*"))
+    if model.task.kind == "language":
+        return model.estimate(next(model.chunks(rows, labelled=True)).x[:2])
     return model.predict(rows) if model.classes is None else model.predict_proba(rows)
 
 

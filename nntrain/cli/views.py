@@ -37,7 +37,8 @@ def describe_data(experiment: Experiment) -> Iterator[RenderableType]:
     if data.schema.all_columns:
         yield table(["kind", "columns"], _kinds(data.schema.all_columns), left=2)
     else:
-        yield text(f"Samples of {spell_shape(data.schema.shape)}")
+        kind = "Sequences" if data.schema.holds_sequences else f"{noun.capitalize()}s"
+        yield text(f"{kind} of {spell_shape(data.schema.shape)}")
 
 
 def _kinds(columns: Sequence[Column]) -> Iterator[tuple[str, str]]:

@@ -13,7 +13,7 @@ _SAMPLE_ROWS = 5_000
 _TIMES_CHANCE = 2
 """Equal rows count as copies if they are this many times as common as chance would make them."""
 _FEW_ROWS = 10
-_COPIED_TOKENS, _HASHED_TOKENS = 64, 1 << 14
+_COPIED_TOKENS, _HASHED_TOKENS = 32, 1 << 14
 
 
 def find_copies(data: Dataset) -> Array | None:

@@ -37,12 +37,12 @@ class Dataset:
         return len(self.x)
 
     @property
-    def for_steps(self) -> "Dataset":
-        """The samples that training steps draw from."""
+    def for_batches(self) -> "Dataset":
+        """The samples that training batches draw from."""
         return self
 
-    def step_rows(self, order: Array, rng: "np.random.Generator") -> Array:
-        """The rows of `for_steps` that stand for one epoch's `order` of these rows."""
+    def batch_order(self, order: Array, rng: "np.random.Generator") -> Array:
+        """The rows of `for_batches` that stand for one epoch's `order` of these rows."""
         return order
 
     def rows_to_fit(self, rows: Array) -> Array:
@@ -81,19 +81,23 @@ class Text(Dataset):
     """Which windows repeat earlier text."""
 
     @staticmethod
-    def of(tokens: Array, context: int) -> "Text":
+    def of(tokens: Array, context: int, is_copy: Array | None = None) -> "Text":
         end = (len(tokens) - 1) // context * context
         x, y = (tokens[start : end + start].reshape(-1, context) for start in (0, 1))
-        return Text(x, y, tokens=tokens)
+        return Text(x, y, tokens=tokens, is_copy=is_copy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling would copy each view of the tokens."""
+        return Text.of, (self.tokens, self.x.shape[1], self.is_copy)
 
     @cached_property
-    def for_steps(self) -> Dataset:
+    def for_batches(self) -> Dataset:
         """A window starts at every token. They are views, and take no memory."""
         context = self.x.shape[1]
         x, y = (sliding_window_view(own, context) for own in (self.tokens[:-1], self.tokens[1:]))
         return Dataset(x, y)
 
-    def step_rows(self, order: Array, rng: "np.random.Generator") -> Array:
+    def batch_order(self, order: Array, rng: "np.random.Generator") -> Array:
         """Each epoch cuts the text at other places. No window moves past the last training one."""
         starts = order.astype(np.intp) * self.x.shape[1]
         return np.asarray(np.minimum(starts + rng.integers(self.x.shape[1]), starts.max()))

@@ -220,6 +220,9 @@ class _Roles(Options):
     channels: Annotated[Literal[1, 3], BeforeValidator(_whole)] | None = option(
         None, "1 for grey or 3 for colour. By default, grey if the images are."
     )
+    sequences: bool | None = option(
+        None, "Whether samples with two axes are (steps, channels), and not grey images."
+    )
     context: int | None = option(
         None,
         "How many tokens a language model sees at once. By default 128, or fewer for a short text.",

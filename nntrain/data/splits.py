@@ -13,6 +13,7 @@ from nntrain.data.encoding.target_means import INNER_FOLDS
 from nntrain.tasks import Task
 
 MOST_HELD_WINDOWS = 20_000
+NOT_FOR_TEXT = "does not suit language, which validates on the end of the text. Remove it."
 _RUN_BYTES = 1 << 16
 _RUNS_IN_WINDOW = 2048
 _LATEST_SHARE = 0.3
@@ -70,8 +71,7 @@ def split_rows(
 def split_text(text: Text, share: float, folds: int) -> Fold:
     """The last windows that copy no earlier text validate, and all before them train."""
     if folds > 1:
-        message = "does not suit language, which validates on the end of the text. Remove it."
-        raise SettingError(message, ("training", "folds"))
+        raise SettingError(NOT_FOR_TEXT, ("training", "folds"))
     rows = np.arange(len(text))
     if not share:
         return Fold(rows, rows[:0])

@@ -15,7 +15,14 @@ from nntrain.data.leaks import score_warnings
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import read_training, read_training_like
-from nntrain.data.splits import MOST_HELD_WINDOWS, Fold, inner_folds, split_rows, split_text
+from nntrain.data.splits import (
+    MOST_HELD_WINDOWS,
+    NOT_FOR_TEXT,
+    Fold,
+    inner_folds,
+    split_rows,
+    split_text,
+)
 
 _FEWEST_NEW_WINDOWS = 50
 
@@ -41,8 +48,7 @@ class TrainingData:
         else:
             schema, train = read_training_like(like, options)
         if padding is not None:
-            schema = schema.with_padding_token(padding)
-            train = schema.without_padding(train)
+            schema, train = schema.with_padding(train, padding)
         copies = None
         if isinstance(train, Text):
             train, distinct = _with_copied_windows(train, options)
@@ -84,8 +90,7 @@ class TrainingData:
 
 def _with_copied_windows(text: Text, options: DataOptions) -> tuple[Text, int]:
     if options.split not in ("stratified", "random"):
-        message = "does not suit language, which validates on the end of the text. Remove it."
-        raise SettingError(message, ("data", "split"))
+        raise SettingError(NOT_FOR_TEXT, ("data", "split"))
     if not options.keep_together or not (is_copy := copied_windows(text, MOST_HELD_WINDOWS)).any():
         return text, len(text)
     distinct = int(np.sum(~is_copy))
@@ -126,6 +131,8 @@ def _read_validation(
     assert isinstance(source, Source)
     rows = schema.read(source, options.reading())
     schema.require_known_targets(rows.y, source, options.reading())
+    if isinstance(train, Text) and len(rows) > 1:
+        rows = Dataset(rows.x[:-1], rows.y[:-1])  # A short last window would never count as a copy.
     kept = schema.target.known(rows.y)
     if not kept.all():
         unknown = counted(int((~kept).sum()), "row")

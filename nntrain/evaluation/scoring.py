@@ -58,7 +58,7 @@ def evaluate(
     fix = "Its validation rows are no longer known. Name the data to score."
     read.require_unchanged(origin.fingerprints, config.data, fix)
     folds = folds_of(config, read)
-    held_out = HeldOut(read.validation, read.train.y, folds, checkpoint.members)
+    held_out = HeldOut(read.validation, read.train, folds, checkpoint.members)
     rows = held_out.rows(model)
     sample = subsample(np.arange(len(rows)), _sample_size(read.validation.x))
     sample_folds = [
@@ -74,7 +74,7 @@ def evaluate(
         held_out.results(model),
         sample,
         read.validation.x[rows[sample]],
-        lambda x: HeldOut(Dataset(x, truth), read.train.y, sample_folds, {}).results(model),
+        lambda x: HeldOut(Dataset(x, truth), read.train, sample_folds, {}).results(model),
     )
 
 

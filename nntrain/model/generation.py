@@ -13,6 +13,7 @@ from nntrain.core.wording import listed
 from nntrain.data.formats.text import UNKNOWN, Characters, Tokenizer
 from nntrain.engine.threads import single_threaded_blas
 from nntrain.network.continuing import Continuation
+from nntrain.tasks import Decision
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Sampling:
 
 def prompt_tokens(prompt: str, vocabulary: Characters | Tokenizer, commonest: int) -> list[int]:
     """Without a prompt, the model starts as if at the beginning of a line."""
+    if not isinstance(prompt, str):
+        raise InputError(f"prompt must be one string, not {type(prompt).__name__}.")
     prompt = unicodedata.normalize("NFC", prompt.replace("\r\n", "\n"))
     tokens = vocabulary.encode(prompt)
     if unknown := dict.fromkeys(prompt[index] for index in np.flatnonzero(tokens == UNKNOWN)):
@@ -55,9 +58,11 @@ def prompt_tokens(prompt: str, vocabulary: Characters | Tokenizer, commonest: in
     return [token for token in tokens.tolist() if token != UNKNOWN] or [commonest]
 
 
-def next_tokens(continuation: Continuation, start: list[int], sampling: Sampling) -> Iterator[int]:
+def next_tokens(
+    continuation: Continuation, decision: Decision, start: list[int], sampling: Sampling
+) -> Iterator[int]:
     rng, new = np.random.default_rng(sampling.seed), start
     for _ in range(sampling.length):
         with single_threaded_blas():
-            new = [sampling.draw(continuation.extend(new), rng)]
+            new = [sampling.draw(decision.calibrated(continuation.extend(new)), rng)]
         yield new[0]

@@ -84,7 +84,8 @@ class Model:
         At a `temperature` of 0 the likeliest token is always taken, and at 1 tokens are drawn with
         the model's own probabilities. With `top_k`, only that many of the likeliest are considered.
         """
-        return prompt + "".join(self.stream(prompt, length, temperature, top_k, seed))
+        added = "".join(self.stream(prompt, length, temperature, top_k, seed))
+        return prompt + added
 
     def stream(
         self,
@@ -106,16 +107,16 @@ class Model:
         with self._busy.lock:
             continuation = self._idle.pop() if self._idle else None
         continuation = continuation or continuation_of(self.members[0].network, self.task.width)
-        yield from next_tokens(continuation, start, sampling)
+        yield from next_tokens(continuation, self.decision, start, sampling)
         continuation.restart()
         self._idle.append(continuation)
 
     def member_up_to(self, layer: int) -> Member:
         """The first member, cut off after this layer. Other members' outputs are not comparable."""
         stack, member = self.head.stack, self.members[0]
-        if not -len(stack) <= layer < len(stack):
+        if layer not in range(-len(stack), len(stack)):
             raise InputError(
-                f"There is no layer {layer}. Give a number from 0 to {len(stack) - 1}, as "
+                f"There is no layer {layer!r}. Give a number from 0 to {len(stack) - 1}, as "
                 "`nntrain summary` lists them."
             )
         return replace(member, network=member.network.rebuilt(stack[: layer % len(stack) + 1]))

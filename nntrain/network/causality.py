@@ -6,7 +6,7 @@ import numpy as np
 
 from nntrain.core.errors import SettingError
 from nntrain.core.types import Array, Engine
-from nntrain.layers import Attention
+from nntrain.layers import Attention, Reshape
 from nntrain.layers.base import Own, Part, Stack
 from nntrain.network.network import Network
 from nntrain.network.planning import written_parts
@@ -58,6 +58,8 @@ def _refusal(network: Network, x: Array, changed: Array, cut: int, training: boo
         own = network.batch(len(x), training, needs_dx=True).own
         outputs.append({id(part): y.copy() for part, y in _each_output(network.plan, own)})
     for key, part in written_parts(network.plan):
+        if isinstance(part.layer, Reshape):  # It only shows what a layer before it has mixed.
+            break
         before, after = (own[id(part)] for own in outputs)
         has_steps = before.ndim > 2 and before.shape[1] == x.shape[1]
         if has_steps and _differ(before[:, :cut], after[:, :cut]):

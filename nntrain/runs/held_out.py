@@ -20,7 +20,7 @@ class HeldOut:
     """The members' validation rows, one member after another."""
 
     data: Dataset
-    training_targets: Array
+    training: Dataset
     folds: Sequence[Fold]
     snapshots: Mapping[int, Snapshot]
     """Where a snapshot has scores of its own, they are used: see `Validator`."""
@@ -39,7 +39,7 @@ class HeldOut:
         for member, rows, scores in self._blocks(model, len(self.data)):
             decision = model.decision
             if decision.limits is not None:  # The held-out targets must not widen the limits.
-                own = self.training_targets[self.folds[member.fold].train]
+                own = self.training.targets_to_fit(self.folds[member.fold].train)
                 decision = model.task.calibrate_on_training(decision, own)
             estimates = model.task.estimates(scores, decision)
             if member.trends is not None:

@@ -47,6 +47,13 @@ class Decision(Options):
     limits: tuple[tuple[float, ...], tuple[float, ...]] | None = None
     """The lowest and highest numbers to predict."""
 
+    def calibrated(self, scores: Array) -> Array:
+        """Logits with the fitted temperature."""
+        logits = scores / self.temperature
+        if self.prior is not None:
+            logits += self.pull
+        return logits
+
     @property
     def pull(self) -> Array:
         """(scores - prior) / temperature + prior is scores / temperature plus this."""
@@ -160,6 +167,10 @@ class Task(Options):
     def known(self, y: Array) -> Array:
         """Which rows have a target that the model can predict, unlike an unseen class."""
         return np.ones(len(y), bool)
+
+    def for_sequences(self, y: Array, real: Array) -> Self:
+        """This task for training rows in which these (rows, steps) are `real`, and not padding."""
+        return self
 
     def without_padding(self, y: Array, real: Array) -> Array:
         """`y`, which has a part for each step, with no target where a step is not `real`."""

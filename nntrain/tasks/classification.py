@@ -309,10 +309,7 @@ class Classification(Task):
         return outputs
 
     def estimates(self, scores: Array, decision: Decision) -> Array:
-        logits = scores / decision.temperature
-        if decision.prior is not None:
-            logits += decision.pull
-        probabilities = softmax(logits)
+        probabilities = softmax(decision.calibrated(scores))
         if smoothing := decision.smoothing:
             probabilities += smoothing * (1 / self.width - probabilities)
         return probabilities

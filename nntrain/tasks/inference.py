@@ -56,7 +56,9 @@ def infer_array_task(y: Array, sample: Shape) -> str:
         return infer_task(y.astype(float)) if numbers else "classification"
     if y.dtype.kind == "U":
         return "tagging"
-    if y.shape[1:] != sample[:-1] or y.dtype.kind == "f":
+    if y.shape[1:] not in (sample[:-1], (*sample[:-1], 1)):
         return "regression"
-    are_codes = infer_task(y[y >= 0].astype(float)) == "classification"
-    return "tagging" if are_codes and y.min() >= -1 else "regression"
+    values = y[y >= 0].astype(float)
+    are_codes = np.all(values == values.round()) and infer_task(values) == "classification"
+    # One negative value, such as -100, marks the positions that have no label.
+    return "tagging" if are_codes and len(np.unique(y[y < 0])) <= 1 else "regression"

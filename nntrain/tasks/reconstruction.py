@@ -10,7 +10,7 @@ from nntrain.layers.activations import sigmoid
 from nntrain.layers.base import Graph
 from nntrain.losses import BinaryCrossEntropy
 from nntrain.network.head import Head
-from nntrain.tasks.base import Results
+from nntrain.tasks.base import Decision, Results
 from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics, number_metrics
 from nntrain.tasks.regression import Regression
@@ -22,6 +22,9 @@ class Reconstruction(Regression):
     kind = "reconstruct"
     target_is_input = True
     extrapolates = False
+
+    columns: tuple[str, ...] = ()
+    """The names of a table's columns."""
 
     @property
     def follows_layout(self) -> bool:
@@ -66,6 +69,11 @@ class Reconstruction(Regression):
 
     def scores(self, head: Head, outputs: Array) -> Array:
         return np.asarray(sigmoid(outputs)) if head.loss_takes_logits else outputs
+
+    def output_columns(self, estimates: Array, decision: Decision) -> list[tuple[str, Array]]:
+        if not self.columns:
+            return super().output_columns(estimates, decision)
+        return [(f"prediction_{n}", own) for n, own in zip(self.columns, estimates.T, strict=True)]
 
     def metrics(self, results: Results) -> Metrics:
         """A table's columns have units of their own, so each gets an equal say in r2."""

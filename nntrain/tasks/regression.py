@@ -41,13 +41,15 @@ class Regression(Task):
 
     shape: Shape = Field(default=(), exclude_if=lambda shape: not shape)
     """One sample's target, if that has several axes. `y` holds it flattened."""
+    each_step: bool = Field(default=False, exclude_if=lambda each_step: not each_step)
+    """Whether the target's first axis counts the steps of the input."""
 
     @property
     def follows_layout(self) -> bool:
-        return bool(self.shape)
+        return self.each_step or bool(self.shape)
 
     def answers_each_of(self, steps: int) -> bool:
-        return (self.shape or (self.width,))[0] == steps > 1
+        return self.each_step
 
     # Reading the target
 
@@ -67,6 +69,14 @@ class Regression(Task):
             raise InputError(f"{place}: regression needs {wanted} for each row of y. Check y.")
         return raw.reshape(len(raw), self.width).astype(np.float64)
 
+    def for_sequences(self, y: Array, real: Array) -> Self:
+        """A forecast may be as long as the input too, but its values go on through the padding."""
+        if self.each_step or not (self.shape or (self.width,))[0] == real.shape[1] > 1:
+            return self
+        fillers = y.reshape(*real.shape, -1)[~real]
+        varies = len(np.unique(fillers[fillers == fillers])) > 1
+        return self.model_copy(update={"each_step": not varies})
+
     def without_padding(self, y: Array, real: Array) -> Array:
         return np.where(real.repeat(self.width // real.shape[1], axis=1), y, np.nan)
 
@@ -79,7 +89,7 @@ class Regression(Task):
         return np.searchsorted(cuts, first).astype(np.int16)
 
     def mean_columns(self, y: Array) -> Array:
-        return standardized(y)
+        return np.nan_to_num(standardized(y))
 
     def lookup_error(self, bins: Array, y: Array) -> float:
         y, half, size = y[:, 0], len(y) // 2, bins.max() + 1
@@ -208,13 +218,15 @@ class Regression(Task):
         return float(np.sqrt(np.average(results.losses, weights=counts)))
 
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results:
-        losses = np.mean((estimates - truth) ** 2, axis=1, where=self.has_target(truth))
+        given = self.has_target(truth)
+        squares = np.sum((estimates - truth) ** 2, axis=1, where=given)
+        losses = squares / np.maximum(given.sum(axis=1), 1)
         return Results(truth, estimates, losses, estimates, np.full(len(truth), np.nan))
 
     # Descriptions
 
     def describe(self) -> str:
-        return f"Regression on {quoted(self.name)}"
+        return f"Regression on {quoted(self.name)}" + ", for each step" * self.each_step
 
     def describe_width(self) -> str:
         return f"{spell_shape(self.shape)} numbers" if self.shape else counted(self.width, "number")

@@ -56,15 +56,15 @@ class Tagging(Classification):
             raise InputError(f"{place}: tagging needs a label for each step of each row. Check y.")
         if y.dtype.kind in "if" and (negative := int(np.sum(y < 0))):
             notices.info(f"{place}: {counted(negative, 'negative label')} in y mean no label.")
-        classes = Classification.from_array(y[given], place, settings)
-        return cls(**dict(classes), shape=y.shape[1:])
+        classes = Classification.from_array(_whole(y[given]), place, settings)
+        return cls(**dict(classes), shape=y.shape[1 : -1 if y.shape[-1] == 1 else None])
 
     def encode(self, raw: Array, place: str) -> Array:
-        if raw.shape[1:] != self.shape:
+        if raw.shape[1:] not in (self.shape, (*self.shape, 1)):
             wanted = spell_shape(self.shape)
             raise InputError(f"{place}: tagging needs {wanted} labels for each row of y. Check y.")
         y, given = np.full(raw.shape, NO_TARGET), _is_label(raw)
-        y[given] = super().encode(raw[given], place)
+        y[given] = super().encode(_whole(raw[given]), place)
         return y.reshape(len(y), -1)
 
     def known(self, y: Array) -> Array:
@@ -154,6 +154,13 @@ class Tagging(Classification):
     def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:
         estimates, _ = super().export_estimates(scores, decision, onnx)
         return estimates, (*self.shape, self.width)
+
+
+def _whole(labels: Array) -> Array:
+    """Whole numbers that are floats only to make room for NaN become integers again."""
+    if labels.dtype.kind == "f" and np.all(labels == labels.round()):
+        return labels.astype(np.int64)
+    return labels
 
 
 def _is_label(raw: Array) -> Array:

@@ -42,7 +42,7 @@ def finish_model(
         rows = np.concatenate([experiment.folds[member.fold].train for member in model.members])
         decision = task.calibrate_on_training(decision, data.train.targets_to_fit(rows))
     model = replace(model, decision=decision)
-    held_out = HeldOut(data.validation, data.train.y, experiment.folds, snapshots)
+    held_out = HeldOut(data.validation, data.train, experiment.folds, snapshots)
     if not len(held_out.rows(model)):
         return Finished(model)
     if options.calibrate:

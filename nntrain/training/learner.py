@@ -51,7 +51,7 @@ class Learner:
         return self._steps[size]
 
     def take(self, steps: Steps, rows: Array, settings: Array) -> list[float]:
-        data, loss_inputs = self.experiment.data.train.for_steps, self.loss_inputs
+        data, loss_inputs = self.experiment.data.train.for_batches, self.loss_inputs
         weights = loss_inputs.weights(data, rows, loss_inputs.mean_weight)
         return steps.take(rows, loss_inputs.targets(data, rows), weights, settings)
 
@@ -75,7 +75,7 @@ class Learner:
             seen[...] = 0  # The next batch then replaces the averages.
         for rows in batches:
             batch = network.batch(len(rows), training=True)
-            data = self.experiment.data.train.for_steps
+            data = self.experiment.data.train.for_batches
             self.member.encode(data.x, rows.astype(np.intp), batch.x, data.inner_folds)
             batch.forward()
         for name, values in before.items():
@@ -83,7 +83,7 @@ class Learner:
 
 
 def _fill(experiment: Experiment, member: Member, rows: Array, x: Array) -> None:
-    data = experiment.data.train.for_steps
+    data = experiment.data.train.for_batches
     member.encode(data.x, rows, x, data.inner_folds)
     if (augment := experiment.config.training.augment).is_active():
         augment.apply(x, experiment.image_shape, member.network.rng)
@@ -92,7 +92,7 @@ def _fill(experiment: Experiment, member: Member, rows: Array, x: Array) -> None
 def _fill_with_kernels(
     experiment: Experiment, member: Member, threads: int, rows: Array, x: Array
 ) -> None:
-    data, team = experiment.data.train.for_steps, Team(threads, PRODUCTS_PER_VALUE * x.size)
+    data, team = experiment.data.train.for_batches, Team(threads, PRODUCTS_PER_VALUE * x.size)
     team.split(
         len(rows), lambda _, share: member.encode(data.x, rows[share], x[share], data.inner_folds)
     )

@@ -104,7 +104,7 @@ class Trainer:
         began -= self.seconds
         config, data, epoch = self.experiment.config, self.experiment.data.train, len(self.history)
         rng = np.random.default_rng([self.options.seed, 2, self.fold, epoch])
-        order = data.step_rows(shuffled(self.rows.train, rng, data.x, config.data.memory_mb), rng)
+        order = data.batch_order(shuffled(self.rows.train, rng, data.x, config.data.memory_mb), rng)
         history = self.original.history[:epoch] if self.original else self.history
         losses = [line.get("validation_loss", line["train_loss"]) for line in history]
         total = len(self.bounds)

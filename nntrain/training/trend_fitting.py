@@ -43,7 +43,8 @@ def with_trends(encoder: Encoder, data: Dataset, rows: Array) -> tuple[Encoder, 
 
 def _fit_trends(encoder: ColumnEncoder, data: Dataset, rows: Array, edges: Array) -> Trends | None:
     """`edges` holds each column's lowest and highest value in `rows`."""
-    lowest = data.y[rows].min(axis=0)
+    rows = rows[~np.isnan(data.y[rows]).any(axis=1)]
+    lowest = data.y[rows].min(axis=0, initial=np.inf)
     rows = np.random.default_rng(0).permutation(subsample(rows, _ROWS))
     x, y = data.x[rows], data.y[rows]
     numbers = [column for column in encoder.number_columns() if np.ptp(edges[:, column]) > 0]

@@ -119,8 +119,18 @@ def _default_space(config: Config) -> Iterator[tuple[str, Any]]:
         yield "data.bins", {"low": 1, "high": max(64, config.data.bins), "log": True, "whole": True}
     layers = list(_layers(config.model_dump(mode="json")["model"], "model"))
     dense = [(key, layer) for key, layer in layers if layer["type"].endswith("dense")]
+    # The last dense before a reshape, or before a shortcut is added, must keep its width.
+    fixed: set[str] = set()
+    last = ""
+    for key, layer in layers:
+        if layer["type"] == "reshape":
+            fixed.add(last)
+        elif layer["type"] == "residual":
+            fixed.update([inner for inner, _ in dense if inner.startswith(f"{key}.")][-1:])
+        last = key if layer["type"].endswith("dense") else last
     for key, layer in dense[:-1]:
-        yield f"{key}.units", around(layer["units"], 2, 3)
+        if key not in fixed:
+            yield f"{key}.units", around(layer["units"], 2, 3)
     for key, layer in layers:
         if layer["type"] == "dropout":
             yield f"{key}.rate", {"low": 0, "high": max(0.4, layer["rate"])}

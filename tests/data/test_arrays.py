@@ -73,7 +73,7 @@ def test_labels_come_back_in_their_own_type(labels):
 def test_several_outputs_with_gaps_and_a_constant_column(caplog):
     x, _ = blobs(400)
     y = 1000 + 50 * x[:, :2].astype(float)
-    x[:, 4], x[::9, 3], y[5, 0] = 0.1, np.nan, np.nan
+    x[:, 4], x[::9, 3], y[5, 0], y[6] = 0.1, np.nan, np.nan, np.nan
     model = fit((x, y), model=["dense"], training={"epochs": 60})
     assert "left out 1 row without a target" in caplog.text
     assert np.nanmax(np.abs(model.predict(x) - y)) < 2

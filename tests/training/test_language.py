@@ -1,4 +1,5 @@
 import gzip
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from nntrain.layers import Layer
 from nntrain.layers.softmax import log_softmax
 from nntrain.model.generation import Sampling
 from nntrain.network.continuing import CachedContinuation, Continuation, continuation_of
+from nntrain.tasks import Decision
 from nntrain.training.preparation import prepare
 from support import ROOT, run_exported, weights_of, write
 
@@ -139,9 +141,9 @@ def test_a_stack_that_sees_ahead_is_refused(layer):
 def test_no_training_window_reaches_a_validation_target(length, context, share, seed):
     text = Text.of(np.arange(length), context)
     fold = split_text(text, share, 1)
-    rows = text.step_rows(fold.train, np.random.default_rng(seed))
-    assert text.for_steps.y[rows].max() < text.y[fold.validation].min()
-    assert np.array_equal(text.for_steps.x[rows] + 1, text.for_steps.y[rows])
+    rows = text.batch_order(fold.train, np.random.default_rng(seed))
+    assert text.for_batches.y[rows].max() < text.y[fold.validation].min()
+    assert np.array_equal(text.for_batches.x[rows] + 1, text.for_batches.y[rows])
 
 
 def test_repeated_text_never_validates():
@@ -218,3 +220,23 @@ def test_the_example_transformer_learns_to_add():
     prompts = ["\n" + line[: line.index("=") + 1] for line in unseen]
     answers = [model.generate(prompt, 4, temperature=0)[1:] for prompt in prompts]
     assert sum(map(str.startswith, answers, unseen)) >= 45
+
+
+@pytest.mark.parametrize("unknown", [None, "<unk>"])
+def test_a_tokenizer_that_lacks_the_texts_letters_is_refused(unknown):
+    vocabulary = {symbol: index for index, symbol in enumerate(["<unk>", *"0123456789 "])}
+    tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], unk_token=unknown)).save("t.json")
+    with pytest.raises(nntrain.InputError, match="has no tokens for"):
+        nntrain.train(language(tokenizer="t.json"), save=False)
+
+
+def test_generating_follows_a_fitted_temperature():
+    model = nntrain.train(language(), save=False)
+    cold = replace(model, decision=Decision(temperature=0.25))
+    assert cold.generate("a", 80, 1, seed=0) == model.generate("a", 80, 0.25, seed=0)
+
+
+def test_tuning_keeps_the_width_of_the_shortcuts(cli):
+    write("book.txt", prose(100))
+    found = cli("tune", "book.txt", "--trials", 4, "--set", "training.epochs=1", "--json").json
+    assert all(trial["state"] != "failed" for trial in found["trials"])

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import nntrain
-from support import PENGUINS, ROOT, fit, run_exported, weights_of, write
+from support import PENGUINS, ROOT, fit, read, run_exported, weights_of, write
 
 EACH_STEP = [{"type": "gru", "units": 16, "output": "all"}, "dense"]
 
@@ -137,6 +137,7 @@ def test_a_table_with_gaps_is_reconstructed_but_its_words_are_not(cli):
     assert "--ignore" in cli("train", PENGUINS, *task, status=2).err
     ignore = "--set", "data.ignore=[species,island,sex]"
     assert cli("train", PENGUINS, *task, *ignore).json["validation"]["r2"] > 0.6
+    assert cli("predict", "runs/penguins-1", PENGUINS).out.startswith("prediction_bill_length_mm,")
 
 
 def test_images_need_no_classes_to_be_reconstructed(cli):
@@ -155,3 +156,39 @@ def test_images_need_no_classes_to_be_reconstructed(cli):
     assert drawn.shape == (60, 8, 8, 1)
     assert drawn[30].mean() == pytest.approx(120, abs=15)
     cli("export", "run", "--out", "model.onnx")
+
+
+@pytest.mark.parametrize("marker", [-100, np.nan, 99])
+def test_any_marker_at_the_padding_gives_the_same_classes(marker):
+    x, real = padded()
+    schema, _ = read((x, np.where(real, x[..., 0] > 0, marker)), None)
+    assert (schema.target.kind, schema.target.classes) == ("tagging", ("0", "1"))
+
+
+def test_a_forecast_as_long_as_its_input_keeps_every_target():
+    x, _ = padded()
+    y = np.random.default_rng(0).standard_normal(x.shape[:2])
+    assert np.array_equal(read((x, y), None)[1].y, y)
+
+
+def test_a_row_with_some_of_its_targets_is_kept_and_trends_still_hold():
+    x = np.random.default_rng(0).uniform(0, 3, (600, 2))
+    y = 2 * x
+    y[0, 0] = np.nan
+    assert [len(read((x, y), None, legacy=legacy)[1]) for legacy in (False, True)] == [600, 599]
+    model = fit((x, y), {"numbers": "bins"}, {"epochs": 20, "calibrate": True})
+    assert model.predict([[20, 1]])[0, 0] == pytest.approx(40, rel=0.1)
+
+
+def test_a_run_may_start_from_a_model_of_another_length():
+    x, _ = padded()
+    y, stack = (x[:, 0, 0] > 0).astype(int), [{"type": "gru", "units": 4}, "dense"]
+    fit((with_more_padding(x), y), model=stack, out="run")
+    short, same, long = (
+        fit((own, y), training={"init_from": "run"}, model=stack)
+        for own in (x, with_more_padding(x), with_more_padding(with_more_padding(x)))
+    )
+    assert np.array_equal(weights_of(short), weights_of(same))
+    assert np.array_equal(weights_of(long), weights_of(same))
+    with pytest.raises(nntrain.InputError, match="at most 18"):
+        fit((np.ones((120, 30, 2)), y), training={"init_from": "run"}, model=stack)

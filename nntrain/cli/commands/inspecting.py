@@ -62,7 +62,7 @@ def summary(
     from nntrain.network.summary import stack_summary
     from nntrain.training.preparation import prepare
 
-    if source.suffix.lower() in (".yaml", ".yml"):
+    if source.suffix.lower() in (".yaml", ".yml", ".txt", ".md", ".npz"):
         experiment = prepare(document_from(source, settings), plugins_from(plugin))
         head, shape = experiment.head, experiment.plan.input_shape
         report = stack_summary(head, shape, experiment.size, experiment.batch_rows)

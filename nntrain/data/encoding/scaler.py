@@ -48,6 +48,8 @@ class Scaler(Encoder):
     def fill_fast(
         self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None
     ) -> None:
+        if x.shape[1:] != self.shape:  # The kernel checks no bounds.
+            raise ValueError(f"Samples of {x.shape[1:]} cannot be scaled as {self.shape}.")
         scale_rows(x.reshape(len(x), -1), rows, self.center, self.scale, out)
 
     def with_steps(self, steps: int) -> Self:

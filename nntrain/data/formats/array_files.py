@@ -24,6 +24,7 @@ from nntrain.data.formats.archives import open_bytes
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _BLOCK = 1 << 20
+_PAD = "Pad short sequences at the end with NaN."
 
 
 def is_array_file(path: Path) -> bool:
@@ -40,7 +41,10 @@ def load_array(given: Any, name: str) -> Array:
 
 def unmasked(given: Any) -> Array:
     """A plain array, in which what a masked array hides is missing: NaN, or None among text."""
-    values = np.asarray(given)
+    try:
+        values = np.asarray(given)
+    except ValueError as error:
+        raise InputError(f"The given rows differ in length. {_PAD}") from error
     # Looking for the attribute saves importing numpy.ma.
     hidden = getattr(given, "mask", None) if isinstance(given, np.ndarray) else None
     if hidden is None or not hidden.any():
@@ -58,6 +62,8 @@ def read_npz(path: Path, name: str) -> Array:
             raise InputError(
                 f'{shown(path)}: needs one array "{name}", but holds {listed(members) or "none"}. '
                 "Save it with numpy.savez(path, x=..., y=...)."
+                + " For an autoencoder, set data.task: reconstruct."
+                * (name == "y")
             )
         if name == "x" and (others := [key for key in members if key.lower() not in ("x", "y")]):
             notices.warning(f"{shown(path)}: only x and y are read, and not {listed(others)}.")
@@ -88,7 +94,7 @@ def _npy_header(path: Path, file: IO[bytes]) -> tuple[Shape, bool, np.dtype[np.g
     if dtype.hasobject:
         raise InputError(
             f"{shown(path)}: holds pickled Python objects, which are never loaded. "
-            "Save numbers or strings: array.astype(float) or array.astype(str)."
+            f"Save numbers or strings: array.astype(float) or array.astype(str). {_PAD}"
         )
     return shape, fortran, dtype
 

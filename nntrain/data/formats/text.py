@@ -1,6 +1,8 @@
 """Text files, and the vocabularies that turn text into tokens and back."""
 
 import io
+import json
+import re
 import sys
 import unicodedata
 import zlib
@@ -15,12 +17,16 @@ from nntrain.core.errors import InputError
 from nntrain.core.files import shown
 from nntrain.core.options import Options
 from nntrain.core.types import Array
+from nntrain.core.wording import quoted
 from nntrain.data.formats.archives import inner_name, open_bytes
 
 if TYPE_CHECKING:
     import tokenizers
 
 UNKNOWN = -1
+MOST_UNKNOWN = 0.05
+"""A text is refused if more than this share of it has no tokens."""
+_NOT_LETTERS = re.compile(r"\W+")
 _BLOCK_CHARACTERS = 1 << 18
 _MOST_TOKENS = 1 << 20
 
@@ -41,7 +47,10 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
         with io.TextIOWrapper(open_bytes(path), codec) as file:
             while block := file.read(_BLOCK_CHARACTERS) + file.readline(_BLOCK_CHARACTERS):
                 if "\0" in block:
-                    raise UnicodeError
+                    raise InputError(
+                        f"{shown(path)}: holds NUL characters. If it is UTF-16, set data.encoding: "
+                        "utf-16, and otherwise remove them."
+                    )
                 yield unicodedata.normalize("NFC", block)
     except UnicodeError as error:
         raise InputError(
@@ -116,12 +125,32 @@ class Tokenizer(Options):
             )
         except Exception as error:
             raise InputError(f"The tokenizer cannot encode the text: {error}") from error
+        # What it has no tokens for is dropped, or becomes one token that is easy to predict.
+        letters, kept = (
+            len(_NOT_LETTERS.sub("", own)) for own in (text, self._spelled(encoded.ids))
+        )
+        if kept < (1 - MOST_UNKNOWN) * letters:
+            raise InputError(
+                f"The tokenizer has no tokens for {1 - kept / letters:.0%} of the letters in "
+                f"{quoted(text, 30)}. Use one that was made for such text."
+            )
         return np.array(encoded.ids, np.int32)
 
     def decode(self, tokens: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
         """A token may hold only part of a character, and its spacing may depend on those before."""
         stream = self._compiled.decode_stream(list(after))
         return (stream.step(token) or "" for token in tokens)
+
+    def _spelled(self, tokens: list[int]) -> str:
+        """Other special tokens stand in the text itself, as between documents, and are kept."""
+        unknown = self._unknown_token
+        return self._compiled.decode([t for t in tokens if t != unknown], skip_special_tokens=False)
+
+    @cached_property
+    def _unknown_token(self) -> int | None:
+        model = json.loads(self.definition)["model"]
+        name = model.get("unk_token")
+        return self._compiled.token_to_id(name) if name else model.get("unk_id")
 
     @cached_property
     def _compiled(self) -> "tokenizers.CompiledTokenizer":

@@ -42,9 +42,11 @@ class ArrayInput(Input):
         if self.is_sequence and x.ndim == len(shape) + 1:
             shape = (x.shape[1], *shape[1:])
         if [n for n in x.shape[1:] if n != 1] != [n for n in shape if n != 1]:
+            # Reshaping would scramble the values where only the axes are in another order.
+            verb = "Transpose" if sorted(x.shape[1:]) == sorted(self.shape) else "Reshape"
             raise InputError(
                 f"{source}: has samples of {spell_shape(x.shape[1:])}, but the model takes "
-                f"{spell_shape(self.shape)}. Reshape x to {('rows', *self.shape)}."
+                f"{spell_shape(self.shape)}. {verb} x to {('rows', *self.shape)}."
             )
         if x.dtype not in (np.uint8, np.float32, np.float64):
             x = x.astype(np.float32 if x.dtype.itemsize <= 2 else np.float64)

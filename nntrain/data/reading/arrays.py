@@ -23,7 +23,7 @@ from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.sentinels import refuse_sentinel
 from nntrain.layers.steps import real_lengths
-from nntrain.tasks import TASKS, Classification
+from nntrain.tasks import TASKS, Classification, Tagging
 from nntrain.tasks.inference import infer_array_task
 
 _CHUNK_VALUES = 1 << 24
@@ -50,15 +50,33 @@ class ArraySchema(Schema):
     def holds_sequences(self) -> bool:
         return self.sequences
 
-    def with_padding_token(self, token: int) -> Self:
-        same = {"target": self.target, "shape": self.shape, "dtype": self.dtype}
-        return self.model_validate(same | {"sequences": True, "padding_token": token})
+    def with_padding(self, data: Dataset, token: int | None) -> tuple[Self, Dataset]:
+        same = {"shape": self.shape, "dtype": self.dtype, "sequences": True, "padding_token": token}
+        task = self.target.for_sequences(data.y, self._real_steps(data.x, token))
+        schema = self.model_validate(same | {"target": task})
+        return schema, schema._without_padded_targets(data)
 
-    def without_padding(self, data: Dataset) -> Dataset:
+    def as_training_rows(self, data: Dataset, source: Source) -> Dataset:
+        """Training steps need the length that the network was built for."""
+        if (steps := self.shape[0]) == data.x.shape[1]:
+            return data
+        padding = np.nan if self.padding_token is None else self.padding_token
+        if (longest := real_lengths(data.x, padding).max()) > steps:
+            raise InputError(
+                f"{source}: has a sequence of {longest:,} steps, but the saved model trains on at "
+                f"most {steps:,}. Shorten it, or train without --init-from."
+            )
+        x = _with_steps(data.x, steps, padding)
+        return replace(data, x=np.ascontiguousarray(x, np.result_type(data.x, np.float32)))
+
+    def _real_steps(self, x: Array, token: int | None) -> Array:
+        lengths = real_lengths(x, np.nan if token is None else token)
+        return np.asarray(np.arange(self.shape[0]) < lengths[:, None])
+
+    def _without_padded_targets(self, data: Dataset) -> Dataset:
         if not self._answers_each_step or self.target.target_is_input:
             return data
-        lengths = real_lengths(data.x, np.nan if self.padding_token is None else self.padding_token)
-        real = np.arange(self.shape[0]) < lengths[:, None]
+        real = self._real_steps(data.x, self.padding_token)
         return replace(data, y=self.target.without_padding(data.y, real))
 
     def split(self, x: Array) -> list[Array]:
@@ -77,17 +95,25 @@ class ArraySchema(Schema):
         if keep:
             raise InputError("--keep needs a table: arrays have no named columns. Leave it out.")
         x, y = self.inputs[0].read(load_array(source.x, "x"), source), np.empty(0)
+        if self.sequences and (
+            empty := int(np.isnan(np.fmax.reduce(x.reshape(len(x), -1), 1)).sum())
+        ):
+            notices.warning(
+                f"{source}: has {counted(empty, 'empty sequence')}. Any answer is a guess."
+            )
         labels: list[str] = []
         if labelled:
-            x, raw = (x, x) if self.target.target_is_input else _with_targets(source, x)
+            raw = x
+            if not self.target.target_is_input:
+                x, raw = _with_targets(source, x, (reading or {}).get("legacy", False))
             if self._answers_each_step and raw.shape[1:2] == x.shape[1:2]:
-                raw = _with_steps(raw, self.shape[0])
+                raw = _with_steps(raw, self.shape[0], _no_target(raw))
             y = self.target.encode(raw, str(source))
             labels = [str(label) for label in np.unique(raw[:100])]
         step = max(1, _CHUNK_VALUES // math.prod(self.shape))
         for start in range(0, len(x), step):
             chunk = Dataset(x[start : start + step], y[start : start + step], labels=labels)
-            yield self.without_padding(chunk) if labelled else chunk
+            yield self._without_padded_targets(chunk) if labelled else chunk
 
     @property
     def _answers_each_step(self) -> bool:
@@ -101,8 +127,14 @@ def read_training_arrays(options: DataOptions) -> tuple[Schema, Dataset]:
     samples = ArrayInput("x", stored.shape[1:] or (1,), stored.dtype.name)
     x = raw = samples.read(stored, source)
     if not (options.task and TASKS[options.task].target_is_input):
-        x, raw = _with_targets(source, x)
-    kind = TASKS[options.task or infer_array_task(raw, samples.shape)]
+        x, raw = _with_targets(source, x, options.legacy)
+    sequences = not options.legacy and _are_sequences(x, options.sequences)
+    labels = raw
+    if sequences and raw.shape[1:] == x.shape[1:2] and raw.dtype.kind != "b":
+        # Whatever stands at the padding must not become a class.
+        real = np.arange(x.shape[1]) < real_lengths(x, np.nan)[:, None]
+        labels = raw if real.all() else np.where(real, raw, _no_target(raw))
+    kind = TASKS[options.task or infer_array_task(labels, samples.shape)]
     if (
         raw.ndim == 1
         and raw.dtype.kind in "if"
@@ -110,32 +142,36 @@ def read_training_arrays(options: DataOptions) -> tuple[Schema, Dataset]:
         and options.task != Classification.kind
     ):
         refuse_sentinel(raw.astype(float), str(source), "y", "write NaN for {}")
-    task = kind.from_array(raw, str(source), options.labels())
-    sequences = not options.legacy and _are_sequences(x)
-    schema = ArraySchema(target=task, shape=samples.shape, dtype=samples.dtype, sequences=sequences)
-    return schema, schema.without_padding(Dataset(x, task.encode(raw, str(source))))
+    task = kind.from_array(labels if kind is Tagging else raw, str(source), options.labels())
+    schema = ArraySchema(target=task, shape=samples.shape, dtype=samples.dtype)
+    data = Dataset(x, task.encode(raw, str(source)))
+    return schema.with_padding(data, None) if sequences else (schema, data)
 
 
-def _with_steps(y: Array, steps: int) -> Array:
-    """Cut or pad targets to a number of steps. The model refuses a sample that is really longer."""
-    if y.shape[1] >= steps:
-        return y[:, :steps]
-    filler = {"U": "", "f": np.nan}.get(y.dtype.kind, -1)
-    padded = np.full((len(y), steps, *y.shape[2:]), filler, np.result_type(y, np.array(filler)))
-    padded[:, : y.shape[1]] = y
-    return padded
+def _no_target(y: Array) -> str | float:
+    return "" if y.dtype.kind == "U" else np.nan
+
+
+def _with_steps(values: Array, steps: int, filler: str | float) -> Array:
+    """Cut or pad each row to a number of steps."""
+    if values.shape[1] >= steps:
+        return values[:, :steps]
+    padding = np.full((len(values), steps - values.shape[1], *values.shape[2:]), filler)
+    return np.concatenate([values, padding], axis=1)
 
 
 def _has_image_shape(shape: Shape) -> bool:
     return len(shape) in (2, 3) and min(shape[:2]) >= 8 and math.prod(shape[2:]) <= 4
 
 
-def _are_sequences(x: Array) -> bool:
+def _are_sequences(x: Array, given: bool | None) -> bool:
     """Samples with two axes are sequences or grey images. Only sequences are padded with NaN, and
     only in an image are neighbouring columns more alike than distant ones.
     """
-    if x.ndim != 3:
-        return False
+    if given and x.ndim != 3:
+        raise SettingError("needs x of (rows, steps, channels). Remove it.", ("data", "sequences"))
+    if given is not None or x.ndim != 3:
+        return bool(given)
     if not _has_image_shape(x.shape[1:]) or np.isnan(x[:, -1]).all(axis=1).any():
         return True
     if x.dtype == np.uint8:
@@ -156,11 +192,14 @@ def refuse_table_settings(options: DataOptions) -> None:
             raise SettingError(message, ("data", name))
 
 
-def _with_targets(source: Source, x: Array) -> tuple[Array, Array]:
+def _with_targets(source: Source, x: Array, legacy: bool) -> tuple[Array, Array]:
     """Read the raw targets that go with `x`, and leave out the rows that have none."""
     is_archive = isinstance(source.x, Path) and source.x.suffix.lower() == ".npz"
     if source.y is None and not is_archive:
-        raise InputError(f"{source}: has no targets. Give {{x: FILE, y: FILE}}, or a .npz file.")
+        raise InputError(
+            f"{source}: has no targets. Give {{x: FILE, y: FILE}} or a .npz file, or for an "
+            "autoencoder set data.task: reconstruct."
+        )
     y = load_array(source.x if source.y is None else source.y, "y")
     if not y.ndim or len(y) != len(x) or not y.size or y.dtype.kind not in "biufUSO":
         raise InputError(
@@ -176,9 +215,7 @@ def _with_targets(source: Source, x: Array) -> tuple[Array, Array]:
     if y.dtype.kind == "f" and (np.abs(y) > LARGEST).any():
         raise InputError(f"{source}: y is infinite or past {LARGEST}. Use NaN for a gap.")
     missing = (y == "" if y.dtype.kind == "U" else y != y).reshape(len(y), -1)
-    # A target for each step or pixel may be incomplete.
-    by_position = y.ndim > 2 or (y.ndim == 2 and x.ndim <= 3 and y.shape[1] == x.shape[1])
-    gaps = missing.all(axis=1) if by_position else missing.any(axis=1)
+    gaps = missing.any(axis=1) if legacy else missing.all(axis=1)
     if gaps.all():
         raise InputError(f"{source}: has no rows with a target. Add some.")
     if gaps.any():

@@ -82,12 +82,12 @@ class Schema(Options):
     def holds_sequences(self) -> bool:
         return False
 
-    def with_padding_token(self, token: int) -> Self:
-        """This schema for a stack whose rows of tokens are padded, and so may have any length."""
-        return self
+    def with_padding(self, data: Dataset, token: int | None) -> tuple[Self, Dataset]:
+        """This schema and its training rows, for sequences that are padded with `token` or NaN."""
+        return self, data
 
-    def without_padding(self, data: Dataset) -> Dataset:
-        """These rows with no target at any step of padding."""
+    def as_training_rows(self, data: Dataset, source: Source) -> Dataset:
+        """Rows that `read` gave, for a run that starts from this schema's model."""
         return data
 
     def token_count(self, data: Dataset) -> int:

@@ -72,13 +72,20 @@ def _parse_schema(raw: object) -> Schema:
 def read_training_like(saved: Schema, options: DataOptions) -> tuple[Schema, Dataset]:
     """Read inputs as a saved model reads them. Its target is kept too, if the new rows fit it."""
     require_present(options.train)
+    if isinstance(saved, TextSchema):
+        suits = options.task in (None, saved.target.kind) and not options.target
+    else:
+        suits = (options.task is None and bool(saved.all_columns)) or not is_language(options)
+    if not suits:
+        message = "cannot turn a language model into another kind, or the reverse. Remove it."
+        raise SettingError(message, ("training", "init_from"))
     schema, options = saved.continued(options)
     if isinstance(schema, TextSchema):
         return _read_text(options, schema)
     task, train = schema.target, None
     same_name = fold_name(options.target or task.name) == fold_name(task.name)
     if same_name and options.task in (None, task.kind):
-        rows = schema.read(options.train, options.reading())
+        rows = schema.as_training_rows(schema.read(options.train, options.reading()), options.train)
         if task.known(rows.y).all():
             schema = schema.model_copy(update={"target": task.with_positive(options.positive)})
             train = rows
@@ -89,7 +96,9 @@ def read_training_like(saved: Schema, options: DataOptions) -> tuple[Schema, Dat
     fresh_schema, fresh = read_training(options)
     if train is None:
         schema = schema.with_target_of(fresh_schema)
-        train = schema.read(options.train, options.reading())
+        train = schema.as_training_rows(
+            schema.read(options.train, options.reading()), options.train
+        )
     return schema.covering(train), replace(train, weights=fresh.weights, split_key=fresh.split_key)
 
 

@@ -17,7 +17,14 @@ from nntrain.core.wording import counted, listed
 from nntrain.data.dataset import Dataset, Text
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.encoding.scaler import Scaler
-from nntrain.data.formats.text import UNKNOWN, Characters, Tokenizer, is_text_file, text_blocks
+from nntrain.data.formats.text import (
+    MOST_UNKNOWN,
+    UNKNOWN,
+    Characters,
+    Tokenizer,
+    is_text_file,
+    text_blocks,
+)
 from nntrain.data.inputs import ArrayInput
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.arrays import refuse_table_settings
@@ -27,7 +34,6 @@ from nntrain.tasks import Language
 from nntrain.tasks.tagging import NO_TARGET
 
 _CONTEXT, _SHORTEST_CONTEXT, _FEWEST_WINDOWS = 128, 8, 200
-_MOST_UNKNOWN = 0.05
 
 
 class TextSchema(Schema):
@@ -84,13 +90,19 @@ class TextSchema(Schema):
     ) -> Iterator[Dataset]:
         """Every token but the first is a target once, so the last window may be short."""
         if not labelled:
-            raise InputError("This is a language model, which writes text. Use generate instead.")
+            raise InputError(
+                "This is a language model, which has no rows to predict. Use generate or eval."
+            )
         encoding, rest = (reading or {}).get("encoding", self.encoding), np.empty(0, np.int32)
+        total = 0
         for block in _token_blocks(source, self.vocabulary, encoding):
+            total += len(block)
             rest = np.concatenate([rest, block])
             if len(rest) > self.context:
                 yield (windows := Text.of(rest, self.context))
                 rest = rest[windows.x.size :]
+        if total < 2:
+            raise InputError(f"{source}: has no text to score. Add some.")
         if len(rest) > 1:
             last = Text.of(np.resize(rest, self.context + 1), self.context)
             yield Dataset(
@@ -162,7 +174,7 @@ def _token_blocks(
             f"{unknown.total():,} of its {counted(total, 'character')} are not in the model's "
             f"alphabet, such as {listed(character for character, _ in unknown.most_common(5))}"
         )
-        if unknown.total() > _MOST_UNKNOWN * total:
+        if unknown.total() > MOST_UNKNOWN * total:
             raise InputError(f"{source}: {found}. Check the file, or train on text like it.")
         notices.warning(f"{source}: {found}. They are left out.")
 

@@ -57,6 +57,8 @@ def read_training_table(
         raise InputError(
             f"{table.label}: say which column to predict, with --target or data.target. "
             f"It has {listed(table.names, 30)}."
+            + " For a language model, set data.task: language."
+            * (len(table.names) == 1)
         )
     if options.target is not None and reconstructs:
         message = "does not go with task: reconstruct. Remove it, or list it in data.ignore."
@@ -96,8 +98,10 @@ def read_training_table(
     table.report_left_out()
 
     targets.check_labels()
+    task: Task
     if target_at is None:
-        task = kind.from_array(x, table.label, options.labels())
+        names = tuple(column.name for _, column in inputs)
+        task = Reconstruction(name="x", width=len(names), columns=names)
     else:
         dtype = label_dtype(sample.cells[target_at])
         task = kind.from_column(targets.name, table.label, targets.counts, options.labels(), dtype)

@@ -1,0 +1,62 @@
+data:
+  train: rows.npz
+  test: null
+  validation: 0.15
+  target: null
+  ignore: []
+  task: tagging
+  positive: '1'
+  exact_labels: null
+  weight: null
+  split: stratified
+  split_by: null
+  keep_together: true
+  columns: {}
+  numbers: standard
+  bins: 32
+  one_hot: 64
+  min_count: 1
+  number_means: false
+  image_size: null
+  channels: null
+  sequences: null
+  context: null
+  tokenizer: null
+  memory_mb: 512.0
+  encoding: utf-8
+  delimiter: null
+  sheet: null
+  header: true
+  header_rows: null
+  header_notes: null
+  names: null
+  decimal: null
+  day_first: null
+  missing: null
+  ragged: refuse
+  totals: refuse
+
+model:
+  - {type: concat, branches: [[], [{type: gru, units: 3, output: all, direction: both}]]}
+  - {type: dense, units: 2, init: he_uniform}
+
+loss: {type: cross_entropy, label_smoothing: 0.0, class_weights: null}
+
+optimizer: {type: muon, lr: 0.01, weight_decay: 0.01, clip_norm: null, beta1: 0.9, beta2: 0.95, eps: 1.0e-08, momentum: 0.95}
+
+schedule: {type: constant, warmup: 0.0}
+
+training:
+  epochs: 4
+  batch_size: 16
+  seed: 0
+  patience: null
+  monitor: loss
+  folds: 1
+  average: 0.0
+  calibrate: false
+  threshold: null
+  init_from: null
+  augment: {flip: false, shift: 0, cutout: 0}
+
+search: {}
