@@ -36,7 +36,7 @@ def forward(
         if t < longest and samples == 1:
             row_times(state[0, 0], recurrent, r[0][:size])
         elif t < longest:
-            _times_packed(state[:, 0, :units], panels, r, False)
+            _times_packed(state[:, 0, :units], panels, r, False, step)
         for n in range(samples):
             h, a = state[n, 0], gates[n, t]
             copy(h, h_before[n, t])
@@ -67,6 +67,7 @@ def backward(
     (samples, steps, size), units = gates.shape, len(recurrent)
     panels, longest = _packed(recurrent[:units, :size].T), _longest(lengths, steps)
     dh, dc = zero_matrix(gates, samples, padded(units)), zero_matrix(gates, samples + 1, units)
+    near = zero_matrix(gates, samples, size + WIDTH)  # Rows far apart would share cache sets.
     for n in range(0 if every_step else samples):
         copy(dy[n, 0], dh[n][:units])
     for step in range(steps):
@@ -85,7 +86,8 @@ def backward(
                     gates[n, t], memory[n, t], h_before[n, t], dh[n][:units], da[n, t], dr[n, t]
                 )
         if t < longest:
-            _times_packed(dr[:, t, :size], panels, dh, True)
+            copy_corner(dr[:, t, :size], near[:, :size])
+            _times_packed(near[:, :size], panels, dh, True, step)
 
 
 @kernel
@@ -197,6 +199,8 @@ def _packed(matrix: Array) -> Array:
 
 
 @kernel
-def _times_packed(a: Array, panels: Array, c: Array, add: bool) -> None:
-    for left in range(0, c.shape[1], WIDTH):
+def _times_packed(a: Array, panels: Array, c: Array, add: bool, step: int) -> None:
+    """Each step starts with the panels that the last one ended with, which are still cached."""
+    for index in range(0, c.shape[1], WIDTH):
+        left = c.shape[1] - WIDTH - index if step % 2 else index
         times_panel(a, panels[left // WIDTH * a.shape[1] :, :WIDTH], c[:, left:], add)
