@@ -19,7 +19,7 @@ from language_peers import TOKENS, Shape
 from speed import ENVIRONMENT, KEEP_MEMORY, run
 
 PEERS = ("pytorch", "jax", "products")
-EPOCH_PRODUCTS = 6e10
+EPOCH_PRODUCTS = 3e10
 
 
 def shapes(seed, drawn=3):
