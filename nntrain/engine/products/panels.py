@@ -50,10 +50,7 @@ def by_panels(a: Array, b: Array, c: Array) -> None:
     for first in range(0, k, depth):
         for start in range(0, n, _COLUMNS):
             lefts = range(start, min(n, start + _COLUMNS), WIDTH)
-            for left in lefts:
-                panel = panels[(left - start) // WIDTH * depth :][:depth]
-                clear(panel.ravel()[: panel.size if left + WIDTH > n else 0])
-                copy_corner(b[first:, left:], panel[:, :WIDTH])
+            _pack(b[first : first + depth, start : start + _COLUMNS], panels, depth)
             for top in range(0, m, _HEIGHT):
                 block = a[top : top + _HEIGHT, first : first + depth]
                 if by_columns:  # Columns that lie far apart would evict each other from the cache.
@@ -64,6 +61,26 @@ def by_panels(a: Array, b: Array, c: Array) -> None:
                     at = (left - start) // WIDTH * depth
                     times_panel(block, panels[at:, :WIDTH], result, first > 0)
     copy_corner(narrow, c[:, n - n % WIDTH :])
+
+
+@kernel
+def _pack(block: Array, panels: Array, depth: int) -> None:
+    """Copy `block` into panels of `depth` rows, in the order in which it lies in memory."""
+    rows, columns = block.shape
+    whole = columns // WIDTH if block.strides[1] == block.itemsize else 0
+    down = block.strides[0] // block.itemsize
+    for row in range(rows):
+        for index in range(whole):
+            put(
+                panels,
+                (index * depth + row) * WIDTH,
+                load(block, row * down + index * WIDTH, WIDTH),
+            )
+    for index in range(whole, padded(columns) // WIDTH):
+        panel = panels[index * depth : (index + 1) * depth]
+        if (index + 1) * WIDTH > columns:
+            clear(panel.ravel())
+        copy_corner(block[:rows, index * WIDTH :], panel[:, :WIDTH])
 
 
 @kernel
