@@ -12,6 +12,7 @@ from nntrain.engine.vectors import (
     REGISTER_BYTES,
     load,
     load8,
+    prefetch,
     put,
     store,
     transposed,
@@ -22,6 +23,7 @@ from nntrain.engine.vectors import (
 WIDTH = 32 if REGISTER_BYTES == 64 else 8
 _ROWS = 8  # Of a tile.
 _HEIGHT, _DEPTH, _COLUMNS = 192, 384, 256  # Of the two blocks that stay in the cache.
+_AHEAD = 4  # Rows that packing asks for before it needs them.
 _BAND = 32  # Rows transposed together, so that each cache line is written whole.
 
 
@@ -71,6 +73,7 @@ def _pack(block: Array, panels: Array, depth: int) -> None:
     down = block.strides[0] // block.itemsize
     for row in range(rows):
         for index in range(whole):
+            _prefetch_line(block, (row + _AHEAD) * down + index * WIDTH)
             put(
                 panels,
                 (index * depth + row) * WIDTH,
@@ -92,6 +95,8 @@ def times_panel(a: Array, panel: Array, c: Array, add: bool) -> None:
     for top in range(0, rows, _ROWS):
         height, last = min(_ROWS, rows - top), rows - 1
         s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zeros(a, WIDTH)
+        for row in range(top + _ROWS, top + 2 * _ROWS):  # The next tile is seldom in the cache.
+            _prefetch_line(c, row * c_row)
         if add:
             s0, s1, s2, s3, s4, s5, s6, s7 = load8(c, top * c_row, c_row, 0, height, WIDTH)
         # If fewer than eight rows remain, the last is repeated, and its copies are not stored.
@@ -109,6 +114,12 @@ def times_panel(a: Array, panel: Array, c: Array, add: bool) -> None:
             s6 += value_at(a, r6 + at) * line
             s7 += value_at(a, r7 + at) * line
         store(c, top * c_row, c_row, height, (s0, s1, s2, s3, s4, s5, s6, s7))
+
+
+@kernel
+def _prefetch_line(matrix: Array, start: int) -> None:
+    prefetch(matrix, start)
+    prefetch(matrix, start + WIDTH // 2)
 
 
 @kernel
