@@ -50,7 +50,11 @@ def document_from(
     ignore: list[str] | None = None,
 ) -> "Document":
     from nntrain.config.document import Document, parse_setting
+    from nntrain.core.errors import InputError
+    from nntrain.core.files import MODEL_FILE, shown
 
+    if (source / MODEL_FILE).is_file():
+        raise InputError(f"{shown(source)}: is a run. Give its config.yaml, or some data.")
     return Document.of(source, map(parse_setting, settings or ()), target, ignore)
 
 

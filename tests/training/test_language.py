@@ -66,6 +66,7 @@ def test_a_text_alone_trains_scores_writes_and_reports(cli):
     assert cli("generate", "--seed", 1).out != cli("generate", "--seed", 2).out
     assert '"Z"' in cli("generate", "--prompt", "Z", status=2).err
     assert "generate" in cli("predict", "runs/book-1", "book.txt", status=2).err
+    assert "config.yaml" in cli("profile", "runs/book-1", status=2).err
     cli("report", "runs/book-1")
     page = Path("report.html").read_text("utf-8")
     assert "A sample at temperature" in page
