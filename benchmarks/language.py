@@ -6,7 +6,6 @@ All take turns on the same text, stack and batch size, in float32 with AdamW, ea
 its own. nntrain runs as `nntrain train`. An epoch's time is the median of all but the first.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from statistics import median
 
 import numpy as np
 from language_peers import TOKENS, Shape
-from speed import ENVIRONMENT, KEEP_MEMORY, run
+from speed import ENVIRONMENT, KEEP_MEMORY, option_parser, run
 
 PEERS = ("pytorch", "jax", "products")
 EPOCH_PRODUCTS = 3e10
@@ -99,12 +98,7 @@ def measure(shape, options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seed", type=int, default=0, help="for the shapes drawn at random")
-    parser.add_argument("--only", action="append", default=[], help="a workload, or `drawn`")
-    parser.add_argument("--skip", action="append", default=[], choices=PEERS)
-    options = parser.parse_args()
+    options = option_parser(__doc__, PEERS).parse_args()
     print(f"| workload | tokens/s | {' | '.join(PEERS)} | generated/s | pytorch | last losses |")
     print("|---" * 8 + "|")
     for name, shape in shapes(options.seed).items():

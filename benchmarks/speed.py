@@ -87,12 +87,17 @@ def measure(name, workload, options):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def option_parser(doc, peers):
+    parser = argparse.ArgumentParser(description=doc.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0, help="for the shapes drawn at random")
     parser.add_argument("--only", action="append", default=[], help="a workload, or `drawn`")
-    parser.add_argument("--skip", action="append", default=[], choices=PEERS)
+    parser.add_argument("--skip", action="append", default=[], choices=peers)
+    return parser
+
+
+def main():
+    parser = option_parser(__doc__, PEERS)
     parser.add_argument("--fashion", type=Path, default=FASHION)
     options = parser.parse_args()
     rest = "command | fastest peer's | MB | pytorch's | last loss | peers'"

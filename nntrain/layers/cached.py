@@ -27,7 +27,7 @@ class Cached(Layer):
     """The most steps that it can take."""
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> NoReturn:
-        raise NotImplementedError("A cached layer only generates.")
+        raise TypeError("A cached layer cannot be trained: it keeps nothing for a backward pass.")
 
     def advance(self, steps: int, own: Own) -> slice:
         """The positions of the next `steps`."""

@@ -1,15 +1,13 @@
 """Testing that no step's output depends on a later token."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from nntrain.core.errors import SettingError
 from nntrain.core.types import Array, Engine
 from nntrain.layers import Attention, Reshape
-from nntrain.layers.base import Own, Part, Stack
+from nntrain.layers.base import Stack
 from nntrain.network.network import Network
-from nntrain.network.planning import written_parts
+from nntrain.network.planning import with_sublayers, written_parts
 from nntrain.network.samples import shake_parameters
 
 _TOLERANCE = 1e-5
@@ -56,7 +54,9 @@ def _refusal(network: Network, x: Array, changed: Array, cut: int, training: boo
     for tokens in (x, changed):
         _outputs(network, tokens, training)
         own = network.batch(len(x), training, needs_dx=True).own
-        outputs.append({id(part): y.copy() for part, y in _each_output(network.plan, own)})
+        outputs.append(
+            {id(part): inner.y.copy() for part, inner in with_sublayers(network.plan, own)}
+        )
     for key, part in written_parts(network.plan):
         if isinstance(part.layer, Reshape):  # It only shows what a layer before it has mixed.
             break
@@ -68,9 +68,3 @@ def _refusal(network: Network, x: Array, changed: Array, cut: int, training: boo
                 fix = "Set causal: true."
             return SettingError(f"{part.layer.type_name()} {_LEAK} {fix}", key)
     return SettingError(f"{_LEAK} Use layers that look only back.", ("model",))
-
-
-def _each_output(block: Part, own: Own) -> Iterator[tuple[Part, Array]]:
-    for part, sublayer in zip(block.plan.parts, own.parts, strict=True):
-        yield part, sublayer.y
-        yield from _each_output(part, sublayer.own)

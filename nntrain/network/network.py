@@ -63,11 +63,12 @@ class Network:
             raise InputError(f"dtype must be float32 or float64, but is {self.dtype}.")
         if padded and len(self.input_shape) != 2:
             raise InputError("padded=True needs an input_shape of (steps, width).")
-        token = self.layers[0].padding_token()
-        self.padded, self.padding = (
-            padded,
-            np.nan if padded else None if token is None else float(token),
-        )
+        self.padded = padded
+        self.padding: float | None = None
+        if padded:
+            self.padding = np.nan
+        elif (token := self.layers[0].padding_token()) is not None:
+            self.padding = float(token)
         self.plan = plan = planning.plan_stack(self.layers, self.input_shape)
         self.output_shape = plan.plan.shape
         self.engine = usable_engine(engine)

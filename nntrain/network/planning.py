@@ -8,7 +8,7 @@ from nntrain.core.machine import memory_limit
 from nntrain.core.types import Shape
 from nntrain.core.wording import spell_bytes
 from nntrain.layers import Layer
-from nntrain.layers.base import Part
+from nntrain.layers.base import Own, Part, Sublayer
 from nntrain.layers.sequence import Sequence, plan_branch
 from nntrain.network.buffers import buffer_sizes
 from nntrain.network.substitution import Node
@@ -35,6 +35,13 @@ def written_parts(block: Part, key: Key = ()) -> Iterator[tuple[Key, Part]]:
             yield from written_parts(part, inner)
         if part.key:
             yield inner, part
+
+
+def with_sublayers(block: Part, own: Own) -> Iterator[tuple[Part, Sublayer]]:
+    """Each part within `block`, with what runs it. Layers must not be fused."""
+    for part, sublayer in zip(block.plan.parts, own.parts, strict=True):
+        yield part, sublayer
+        yield from with_sublayers(part, sublayer.own)
 
 
 def _list_key(block: Part) -> Key:

@@ -5,8 +5,8 @@ import numpy as np
 from nntrain.core.types import Array
 from nntrain.data.reading.text import TextSchema
 from nntrain.layers import Attention
-from nntrain.layers.base import Own
 from nntrain.model import Model
+from nntrain.network.planning import with_sublayers
 from nntrain.report import plots
 
 _STEPS, _MAPS = 32, 12
@@ -27,13 +27,11 @@ def attention_maps(model: Model, x: Array) -> list[dict[str, str]]:
     tokens = None
     if isinstance(model.schema, TextSchema):
         tokens = list(model.schema.vocabulary.decode(x[0, :_STEPS].tolist()))
+    owns = {id(part): inner.own for part, inner in with_sublayers(network.plan, batch.own)}
     maps = []
-    for name in parts:
-        own: Own = batch.own
-        plan = network.plan.plan
-        for step in name.split("."):
-            index = [part.name for part in plan.parts].index(step)
-            own, plan = own.parts[index].own, plan.parts[index].plan
-        heads = own.weights[0, : max(1, _MAPS // len(parts)), :_STEPS, :_STEPS]
+    for name, part, _ in network.plan.walk():
+        if name not in parts:
+            continue
+        heads = owns[id(part)].weights[0, : max(1, _MAPS // len(parts)), :_STEPS, :_STEPS]
         maps += [(f"Attention in layer {name}, head {i}", head) for i, head in enumerate(heads)]
     return [plots.attention(title, weights, tokens) for title, weights in maps[:_MAPS]]

@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import NoReturn, Self
 
 import numpy as np
 
-from nntrain.core.errors import InputError, SettingError
+from nntrain.core.errors import SettingError
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import counted
 from nntrain.layers.base import Stack
 from nntrain.losses import ClassLoss, Loss
 from nntrain.network.head import Head
 from nntrain.tasks.base import Decision, Results
-from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics
 from nntrain.tasks.tagging import Tagging
 
@@ -31,12 +29,6 @@ class Language(Tagging):
     tables = ()
     plots = ()
     kept_classes = 0
-
-    @classmethod
-    def from_array(cls, y: Array, place: str, settings: LabelSettings) -> Self:
-        raise SettingError(
-            f"is language, but {place} is no text file. Remove it.", ("data", "task")
-        )
 
     def labels(self) -> Array:
         return np.arange(self.width)
@@ -62,12 +54,6 @@ class Language(Tagging):
         """Each token is counted once more, so that none is ruled out."""
         counts = self.counts(y) + 1
         return np.asarray(counts / counts.sum())
-
-    def predictions(self, estimates: Array, decision: Decision) -> NoReturn:
-        raise InputError("This is a language model, which writes text. Use generate instead.")
-
-    def output_columns(self, estimates: Array, decision: Decision) -> NoReturn:
-        self.predictions(estimates, decision)
 
     @property
     def summary_metrics(self) -> tuple[str, ...]:

@@ -226,7 +226,8 @@ class Regression(Task):
     # Descriptions
 
     def describe(self) -> str:
-        return f"Regression on {quoted(self.name)}" + ", for each step" * self.each_step
+        line = f"Regression on {quoted(self.name)}"
+        return f"{line}, for each step" if self.each_step else line
 
     def describe_width(self) -> str:
         return f"{spell_shape(self.shape)} numbers" if self.shape else counted(self.width, "number")
@@ -237,7 +238,7 @@ class Regression(Task):
     def describe_row(self, results: Results, row: int) -> tuple[str, str]:
         def spell(values: Array) -> str:
             first = ", ".join(f"{value:,.6g}" for value in values[:_NUMBERS_SHOWN])
-            return first + ", ..." * (len(values) > _NUMBERS_SHOWN)
+            return f"{first}, ..." if len(values) > _NUMBERS_SHOWN else first
 
         return spell(results.truth[row]), spell(results.predicted[row])
 

@@ -59,11 +59,10 @@ def read_npz(path: Path, name: str) -> Array:
         members = {member.removesuffix(".npy"): member for member in archive.namelist()}
         matches = [member for key, member in members.items() if key.lower() == name]
         if len(matches) != 1:
+            hint = " For an autoencoder, set data.task: reconstruct." if name == "y" else ""
             raise InputError(
                 f'{shown(path)}: needs one array "{name}", but holds {listed(members) or "none"}. '
-                "Save it with numpy.savez(path, x=..., y=...)."
-                + " For an autoencoder, set data.task: reconstruct."
-                * (name == "y")
+                f"Save it with numpy.savez(path, x=..., y=...).{hint}"
             )
         if name == "x" and (others := [key for key in members if key.lower() not in ("x", "y")]):
             notices.warning(f"{shown(path)}: only x and y are read, and not {listed(others)}.")

@@ -52,7 +52,7 @@ class ArraySchema(Schema):
 
     def with_padding(self, data: Dataset, token: int | None) -> tuple[Self, Dataset]:
         same = {"shape": self.shape, "dtype": self.dtype, "sequences": True, "padding_token": token}
-        task = self.target.for_sequences(data.y, self._real_steps(data.x, token))
+        task = self.target.for_sequences(data.y, _real_steps(data.x, self.shape[0], token))
         schema = self.model_validate(same | {"target": task})
         return schema, schema._without_padded_targets(data)
 
@@ -69,14 +69,10 @@ class ArraySchema(Schema):
         x = _with_steps(data.x, steps, padding)
         return replace(data, x=np.ascontiguousarray(x, np.result_type(data.x, np.float32)))
 
-    def _real_steps(self, x: Array, token: int | None) -> Array:
-        lengths = real_lengths(x, np.nan if token is None else token)
-        return np.asarray(np.arange(self.shape[0]) < lengths[:, None])
-
     def _without_padded_targets(self, data: Dataset) -> Dataset:
         if not self._answers_each_step or self.target.target_is_input:
             return data
-        real = self._real_steps(data.x, self.padding_token)
+        real = _real_steps(data.x, self.shape[0], self.padding_token)
         return replace(data, y=self.target.without_padding(data.y, real))
 
     def split(self, x: Array) -> list[Array]:
@@ -132,7 +128,7 @@ def read_training_arrays(options: DataOptions) -> tuple[Schema, Dataset]:
     labels = raw
     if sequences and raw.shape[1:] == x.shape[1:2] and raw.dtype.kind != "b":
         # Whatever stands at the padding must not become a class.
-        real = np.arange(x.shape[1]) < real_lengths(x, np.nan)[:, None]
+        real = _real_steps(x, x.shape[1], None)
         labels = raw if real.all() else np.where(real, raw, _no_target(raw))
     kind = TASKS[options.task or infer_array_task(labels, samples.shape)]
     if (
@@ -146,6 +142,12 @@ def read_training_arrays(options: DataOptions) -> tuple[Schema, Dataset]:
     schema = ArraySchema(target=task, shape=samples.shape, dtype=samples.dtype)
     data = Dataset(x, task.encode(raw, str(source)))
     return schema.with_padding(data, None) if sequences else (schema, data)
+
+
+def _real_steps(x: Array, steps: int, token: int | None) -> Array:
+    """Which of each row's first `steps` are not padding, which is `token` or else NaN."""
+    lengths = real_lengths(x, np.nan if token is None else token)
+    return np.asarray(np.arange(steps) < lengths[:, None])
 
 
 def _no_target(y: Array) -> str | float:

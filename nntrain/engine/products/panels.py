@@ -52,7 +52,7 @@ def by_panels(a: Array, b: Array, c: Array) -> None:
     for first in range(0, k, depth):
         for start in range(0, n, _COLUMNS):
             lefts = range(start, min(n, start + _COLUMNS), WIDTH)
-            _pack(b[first : first + depth, start : start + _COLUMNS], panels, depth)
+            pack(b[first : first + depth, start : start + _COLUMNS], panels, depth)
             for top in range(0, m, _HEIGHT):
                 block = a[top : top + _HEIGHT, first : first + depth]
                 if by_columns:  # Columns that lie far apart would evict each other from the cache.
@@ -66,7 +66,7 @@ def by_panels(a: Array, b: Array, c: Array) -> None:
 
 
 @kernel
-def _pack(block: Array, panels: Array, depth: int) -> None:
+def pack(block: Array, panels: Array, depth: int) -> None:
     """Copy `block` into panels of `depth` rows, in the order in which it lies in memory."""
     rows, columns = block.shape
     whole = columns // WIDTH if block.strides[1] == block.itemsize else 0

@@ -1,7 +1,6 @@
 """The layers that generating uses, which go on where their last call ended."""
 
 from functools import cached_property
-from typing import NoReturn
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from nntrain.layers.dense import rows
 
 
 class _CachedTwin(Twin):
-    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> NoReturn:
-        raise NotImplementedError("A cached layer only generates.")
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
+        self.layer.backward(x, y, dy, dx, own)  # It refuses.
 
 
 class CachedPositionsTwin(_CachedTwin):

@@ -54,11 +54,10 @@ def read_training_table(
     table = open_table(options.train, options, [options.target] if options.target else [])
     reconstructs = options.task == Reconstruction.kind
     if options.target is None and not reconstructs:
+        hint = " For a language model, set data.task: language." if len(table.names) == 1 else ""
         raise InputError(
             f"{table.label}: say which column to predict, with --target or data.target. "
-            f"It has {listed(table.names, 30)}."
-            + " For a language model, set data.task: language."
-            * (len(table.names) == 1)
+            f"It has {listed(table.names, 30)}.{hint}"
         )
     if options.target is not None and reconstructs:
         message = "does not go with task: reconstruct. Remove it, or list it in data.ignore."

@@ -10,7 +10,14 @@ from nntrain.core.types import Array
 from nntrain.engine import functions
 from nntrain.engine.kernels import kernel
 from nntrain.engine.primitives import add, add_to, clear, copy, times
-from nntrain.engine.products.panels import WIDTH, copy_corner, padded, times_panel, zero_matrix
+from nntrain.engine.products.panels import (
+    WIDTH,
+    copy_corner,
+    pack,
+    padded,
+    times_panel,
+    zero_matrix,
+)
 from nntrain.engine.products.single import row_times
 
 
@@ -193,8 +200,7 @@ def _packed(matrix: Array) -> Array:
     """The matrix's panels, one under the other."""
     depth, columns = matrix.shape
     panels = zero_matrix(matrix, padded(columns) // WIDTH * depth, WIDTH)
-    for left in range(0, columns, WIDTH):
-        copy_corner(matrix[:, left:], panels[left // WIDTH * depth :, :WIDTH])
+    pack(matrix, panels, depth)
     return panels
 
 
