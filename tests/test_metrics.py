@@ -6,6 +6,7 @@ from sklearn import metrics as peer
 
 from nntrain.tasks import Classification, Decision
 from nntrain.tasks.metrics import number_metrics
+from support import fit
 
 
 def class_metrics(truth, probabilities):
@@ -48,3 +49,13 @@ def test_undefined_metrics_are_none():
     scores = class_metrics(zeros, np.full((3, 2), 0.5))
     assert scores["roc_auc"] is scores["average_precision"] is None
     assert number_metrics(np.full((3, 1), 0.1), np.ones((3, 1)))["r2"] is None
+
+
+def test_one_missing_target_does_not_pool_outputs_of_unlike_size():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((300, 3))
+    y = np.c_[1000 * x[:, 0], rng.random(300)]
+    y[0, 1] = np.nan
+    model = fit((x, y), training={"calibrate": True, "epochs": 20})
+    assert model.task.metrics(model.results(x, y))["r2"] < 0.7  # The second output is noise.
+    assert model.decision.limits[1][1] <= 1

@@ -46,7 +46,8 @@ def number_metrics(truth: Array, predicted: Array, pooled: bool = False) -> Metr
     means = np.sum(truth, axis=0, dtype=float, where=given) / np.maximum(given.sum(axis=0), 1)
     squares, spreads = np.sum(error**2, axis=0), np.sum((truth - means) ** 2, axis=0, where=given)
     varies = np.fmax.reduce(truth) > np.fmin.reduce(truth)
-    if pooled or not given.all():
+    squares, spreads, varies = (own[given.any(axis=0)] for own in (squares, spreads, varies))
+    if pooled:
         squares, spreads, varies = squares.sum(), spreads.sum(), varies.any()
     return {
         "rows": len(truth),

@@ -199,7 +199,10 @@ class Regression(Task):
     def calibrate_on_training(self, decision: Decision, y: Array) -> Decision:
         """Keep the network's predictions within the range of the training targets."""
         # Steps or pixels share their limits, as some of them may have had few values.
-        axis = None if self.shape or self.losses_in_a_row(y) > 1 else 0
+        has_empty_output = np.isnan(np.fmax.reduce(y)).any()
+        axis = None if self.follows_layout and np.isnan(y.min()) else 0
+        if self.shape or has_empty_output:
+            axis = None
         edges = (np.resize(pick.reduce(y, axis), self.width) for pick in (np.fmin, np.fmax))
         limits = tuple(tuple(edge.astype(float).tolist()) for edge in edges)
         return decision.model_copy(update={"limits": limits})
