@@ -13,9 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from nntrain.cli.chart import line_chart
-from nntrain.cli.terminal import duration, messages, note
+from nntrain.cli.terminal import messages, note
 from nntrain.cli.views import describe_data
-from nntrain.core.wording import counted, spell_number
+from nntrain.core.wording import counted, spell_duration, spell_number
 from nntrain.runs.folder import EpochRecord, Run
 from nntrain.training import Observer
 from nntrain.training.experiment import Experiment
@@ -98,7 +98,9 @@ class _LiveView(_Display):
             remaining = self.total - done
             self.speed = f"{self.rows / elapsed:,.0f} rows/s"
             self.left = (
-                f"{duration(remaining * elapsed / gained)} left" if gained and remaining else ""
+                f"{spell_duration(remaining * elapsed / gained)} left"
+                if gained and remaining
+                else ""
             )
             if now - self.drawn > _REDRAW_SECONDS:
                 self.drawn = now

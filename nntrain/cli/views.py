@@ -7,9 +7,16 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from nntrain.cli.terminal import duration, table, text
+from nntrain.cli.terminal import table, text
 from nntrain.config.reference import options_of, summary_of
-from nntrain.core.wording import counted, spell_bytes, spell_number, spell_shape
+from nntrain.core.wording import (
+    counted,
+    listed,
+    spell_bytes,
+    spell_duration,
+    spell_number,
+    spell_shape,
+)
 from nntrain.data.inputs import COLUMNS, Column
 from nntrain.data.options import Source
 from nntrain.layers import Layer
@@ -39,6 +46,14 @@ def describe_data(experiment: Experiment) -> Iterator[RenderableType]:
     else:
         kind = "Sequences" if data.schema.holds_sequences else f"{noun.capitalize()}s"
         yield text(f"{kind} of {spell_shape(data.schema.shape)}")
+    yield from _encoders(data.features.summary())
+
+
+def _encoders(encoders: Sequence[dict[str, Any]]) -> Iterator[RenderableType]:
+    for own in encoders:
+        inputs = listed(own["columns"]) or "each image"
+        size = counted(own["parameters"], "frozen parameter")
+        yield text(f"{own['name']} encodes {inputs}, with {size} that all members share.")
 
 
 def _kinds(columns: Sequence[Column]) -> Iterator[tuple[str, str]]:
@@ -57,8 +72,8 @@ def describe_outcome(outcome: Outcome) -> Iterator[RenderableType]:
     best = ", ".join(map(str, outcome.best_epochs))
     several = len(outcome.best_epochs) > 1
     yield text(
-        f"Trained {counted(summary['epochs'], 'epoch')} in {duration(outcome.seconds)}, and kept "
-        f"{'epochs' if several else 'epoch'} {best}."
+        f"Trained {counted(summary['epochs'], 'epoch')} in {spell_duration(outcome.seconds)}, and "
+        f"kept {'epochs' if several else 'epoch'} {best}."
     )
     if outcome.validation is not None:
         scores = (
@@ -97,6 +112,7 @@ def describe_stack(summary: dict[str, Any]) -> Iterator[RenderableType]:
     yield text(
         f"\n{counted(summary['parameters'], 'parameter')}{members}; loss: {summary['loss']}."
     )
+    yield from _encoders(summary["encoders"])
     yield text(
         f"Memory counts weights, gradients and batches of {summary['batch_size']} rows.", "dim"
     )

@@ -75,6 +75,10 @@ class Document:
         if isinstance(data := values.get("data"), dict):
             paths = *_SOURCES, "tokenizer"
             data.update({key: _rooted(data[key], path.parent) for key in paths if key in data})
+            if isinstance(encoders := data.get("encoders"), dict):
+                encoders.update({key: _beside(own, path.parent) for key, own in encoders.items()})
+        if isinstance(model := values.get("model"), list) and model and isinstance(model[0], dict):
+            model[0] = _beside(model[0], path.parent)
         if isinstance(training := values.get("training"), dict) and "init_from" in training:
             training["init_from"] = _rooted(training["init_from"], path.parent)
         return Document(values, path.stem, label, parsed.lines, tuple(parsed.problems))
@@ -182,7 +186,9 @@ def reading_settings(texts: Iterable[str]) -> dict[str, Any]:
 
 def key_of(dotted: str) -> Key:
     steps = dotted.replace("[", ".").replace("]", "").split(".")
-    if steps[:2] == ["data", "columns"] or "class_weights" in steps:  # Names, which may hold dots.
+    if (
+        steps[:2] in (["data", "columns"], ["data", "encoders"]) or "class_weights" in steps
+    ):  # Names, which may hold dots.
         return tuple(dotted.split(".", 2))
     return tuple(int(step) if step.removeprefix("-").isdecimal() else step for step in steps)
 
@@ -239,6 +245,16 @@ def _rooted(given: Any, folder: Path) -> Any:
     if not isinstance(given, str) or given == IN_MEMORY or _is_share(given):
         return given
     return folder / os.path.expanduser(given)  # noqa: PTH111
+
+
+def _beside(encoder: Any, folder: Path) -> Any:
+    """A pretrained network's name is a path if there is such a folder beside the config."""
+    if isinstance(encoder, dict) and "name" in encoder:
+        if fold_name(str(encoder.get("type", "pretrained"))) == "pretrained":
+            return {**encoder, "name": _beside(encoder["name"], folder)}
+    elif isinstance(encoder, str) and os.path.isdir(path := _rooted(encoder, folder)):  # noqa: PTH112
+        return str(Path(path).absolute())
+    return encoder
 
 
 def _is_share(given: Any) -> bool:

@@ -47,3 +47,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(name[:100].lower(), by_lower, n=1):
         return f"Did you mean {quoted(by_lower[nearest[0]])}?"
     return f"Choose from {listed(by_lower.values(), 40)}." if by_lower else "Remove it."
+
+
+def spell_duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds} s" if isinstance(seconds, int) else f"{seconds:.1f} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

@@ -32,9 +32,29 @@ class Dataset:
     """Columns to copy to the predictions."""
     labels: Sequence[str] = ()
     """Some of the labels as the source spells them, for messages."""
+    contents: Mapping[str, Array] = field(default_factory=dict)
+    """By the input's name: each row's text, tags or image file, as an array of strings. For these,
+    a table's `x` holds only a hash."""
 
     def __len__(self) -> int:
         return len(self.x)
+
+    def take(self, rows: Array | slice) -> "Dataset":
+        """The inputs and targets of some rows."""
+        contents = {name: own[rows] for name, own in self.contents.items()}
+        return Dataset(self.x[rows], self.y[rows] if len(self.y) else self.y, contents=contents)
+
+    @staticmethod
+    def joined(parts: Sequence["Dataset"]) -> "Dataset":
+        """The inputs and targets of all the parts."""
+        if len(parts) == 1:
+            return parts[0]
+        x, y = np.concatenate([part.x for part in parts]), np.concatenate([p.y for p in parts])
+        contents = {
+            name: np.concatenate([part.contents[name] for part in parts])
+            for name in parts[0].contents
+        }
+        return Dataset(x, y, contents=contents)
 
     @property
     def for_batches(self) -> "Dataset":

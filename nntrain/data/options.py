@@ -20,13 +20,14 @@ from nntrain.core.errors import SettingError
 from nntrain.core.files import shown
 from nntrain.core.options import Options, Size, one_or_many, option
 from nntrain.core.wording import quoted
+from nntrain.layers.pretrained import Published
 from nntrain.tasks import TASKS
 from nntrain.tasks.labels import LabelSettings
 
 IN_MEMORY = "(in memory)"
 """What a saved config says in place of a frame or an array, which is never copied to disk."""
 
-Kind = Literal["number", "category", "date", "unused"]
+Kind = Literal["number", "category", "date", "text", "tags", "image", "unused"]
 if TYPE_CHECKING:
     TaskName = str
 else:
@@ -93,6 +94,10 @@ def _share_or_source(given: Any) -> float | Source:
     if not 0 <= share < 1:
         raise ValueError(f"must be a share from 0 to below 1, or a path, but is {quoted(given)}.")
     return share
+
+
+def _named(given: Any) -> Any:
+    return {"name": given} if isinstance(given, str) else given
 
 
 def _whole(given: Any) -> Any:
@@ -220,6 +225,17 @@ class _Roles(Options):
     channels: Annotated[Literal[1, 3], BeforeValidator(_whole)] | None = option(
         None, "1 for grey or 3 for colour. By default, grey if the images are."
     )
+    pretrained: bool = option(
+        True,
+        "Whether the default recipes may download and use pretrained encoders.",
+        exclude_if=bool,
+    )
+    encoders: dict[str, Annotated[Published, BeforeValidator(_named)] | None] = option(
+        {},
+        "A frozen encoder for each text or image column: a name, {name: ..., size: ...}, or null "
+        "for none. Only the default recipes choose any themselves.",
+        exclude_if=lambda encoders: not encoders,
+    )
     sequences: bool | None = option(
         None, "Whether samples with two axes are (steps, channels), and not grey images."
     )
@@ -264,7 +280,7 @@ class DataOptions(Reading, _Roles):
     def what_is_read(self) -> dict[str, Any]:
         """The settings that decide the training rows, before they are split and encoded."""
         later = {"test", "validation", "numbers", "bins", "one_hot", "min_count", "number_means"}
-        return self.model_dump(mode="json", exclude=later)
+        return self.model_dump(mode="json", exclude=later | {"pretrained", "encoders"})
 
     def reading(self) -> dict[str, Any]:
         """The settings for reading tables that differ from their defaults."""

@@ -13,6 +13,7 @@ from nntrain.data.copies import copied_from, copied_windows, find_copies, joined
 from nntrain.data.dataset import Dataset, Text
 from nntrain.data.leaks import score_warnings
 from nntrain.data.options import DataOptions, Source
+from nntrain.data.reading.images import ImageSchema
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import read_training, read_training_like
 from nntrain.data.splits import (
@@ -66,6 +67,23 @@ class TrainingData:
             schema, train, _read_validation(schema, train, copies, options), distinct
         )
 
+    @property
+    def as_read(self) -> "TrainingData":
+        """The rows before any features were made of them."""
+        return self
+
+    def with_image_size(self, options: DataOptions) -> "TrainingData":
+        """Decode a folder's images again, if the options have come to ask for another size."""
+        schema, size = self.schema, options.image_size
+        size = (size, size) if isinstance(size, int) else size
+        if not isinstance(schema, ImageSchema) or size in (None, schema.shape[:2]):
+            return self
+        schema = schema.with_size(size or ())
+        train = validation = schema.decoded(self.as_read.train, options.memory_mb)
+        if self.validation is not self.train:
+            validation = schema.decoded(self.as_read.validation, options.memory_mb)
+        return TrainingData(schema, train, validation, self.distinct_rows)
+
     def folds(self, options: DataOptions, count: int, seed: int) -> list[Fold]:
         if isinstance(options.validation, Source):
             return [Fold(np.arange(len(self.train)), np.arange(len(self.validation)))]
@@ -75,9 +93,10 @@ class TrainingData:
         return split_rows(self.train, task, options.split, options.validation, count, seed)
 
     def fingerprints(self) -> list[int]:
-        if self.validation is self.train:
-            return [self.train.fingerprint()]
-        return [self.train.fingerprint(), self.validation.fingerprint()]
+        train, validation = self.as_read.train, self.as_read.validation
+        if validation is train:
+            return [train.fingerprint()]
+        return [train.fingerprint(), validation.fingerprint()]
 
     def require_unchanged(
         self, fingerprints: Sequence[int], options: DataOptions, fix: str
@@ -144,4 +163,4 @@ def _read_validation(
             found = counted(int(copied.sum()), schema.sample_name)
             notices.warning(f"{source}: left out {found} that training has too.")
             kept &= ~copied
-    return rows if kept.all() else Dataset(rows.x[kept], rows.y[kept])
+    return rows if kept.all() else rows.take(kept)

@@ -48,6 +48,14 @@ def fill_ramps(
 
 
 @kernel
+def copy_last_columns(x: Array, rows: Array, count: int, out: Array) -> None:
+    for position in range(len(rows)):
+        source, result = x[rows[position], -count:], out[position, -count:]
+        for i in range(count):
+            result[i] = source[i]
+
+
+@kernel
 def fill_lookups(
     x: Array,
     rows: Array,

@@ -105,3 +105,14 @@ def exp_of_logits(values: Array) -> None:
     real = values.dtype.type
     for i in range(len(values)):
         values[i] = real(0) if values[i] < real(math.log(TINY)) else functions.exp(values[i])
+
+
+@kernel
+def move_columns(part: Array, whole: Array, left: int, inward: bool) -> None:
+    """Copy between `part` and its columns of `whole`."""
+    for row in range(len(part)):
+        columns = whole[row, left : left + part.shape[1]]
+        if inward:
+            copy(part[row], columns)
+        else:
+            copy(columns, part[row])

@@ -15,16 +15,19 @@ from nntrain.optimizers import Optimizer
 class OptimizerTwin:
     def __init__(self, optimizer: Optimizer, threads: int) -> None:
         def step(w: Values, g: Values, *rest: Values) -> tuple[Values, ...]:
-            *moments, lr, t, decay = rest
-            return optimizer.step(w, g, tuple(moments), lr, t, decay)
+            *moments, lr, t, decay, factor = rest
+            return optimizer.step(w, g, tuple(moments), factor * lr, t, decay)
 
         moments, self.threads = optimizer.moments, threads
-        self.formula = Formula(step, ["w", "g", *moments], ["w", *moments], ["lr", "t", "decay"])
+        numbers = "lr", "t", "decay", "factor"
+        self.formula = Formula(step, ["w", "g", *moments], ["w", *moments], numbers)
 
-    def step(self, arrays: Sequence[Array], lr: Array, t: Array, decay: float) -> None:
+    def step(
+        self, arrays: Sequence[Array], lr: Array, t: Array, decay: float, factor: float = 1.0
+    ) -> None:
         """`arrays` are w, g and the moments. `lr` and `t` each hold one number."""
         team = Team(self.threads, PRODUCTS_PER_VALUE * len(arrays[0]))
-        self.formula(team, arrays, [lr, t, np.array([decay])])
+        self.formula(team, arrays, [lr, t, np.array([decay]), np.array([factor])])
 
 
 @kernel

@@ -1,6 +1,6 @@
 """The outcome of scoring a model on some rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +22,8 @@ class Evaluation:
     """Those rows, as `Dataset.x` holds them."""
     score_again: Callable[[Array], Results]
     """Scores an altered copy of `x` in the same way."""
+    contents: Mapping[str, Array]
+    """The texts, tags and image files of those rows."""
 
     @property
     def truth(self) -> Array:

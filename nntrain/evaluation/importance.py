@@ -18,8 +18,8 @@ class Importance(NamedTuple):
 
 
 def column_importance(evaluation: Evaluation) -> list[Importance]:
-    schema, x = evaluation.model.schema, evaluation.x.copy()
-    if x.ndim != 2:
+    model, x = evaluation.model, evaluation.x.copy()
+    if not model.schema.used and len(model.schema.shape) > 1:
         raise InputError(
             "--importance ranks columns, but this model takes images or sequences. Leave it out."
         )
@@ -29,11 +29,12 @@ def column_importance(evaluation: Evaluation) -> list[Importance]:
     unshuffled = task.error(evaluation.score_again(x))
     rng = np.random.default_rng(0)
     ranking = []
-    for index, name in enumerate(schema.feature_names()):
-        losses = []
+    changed, original = x.reshape(len(x), -1), evaluation.x.reshape(len(x), -1)
+    for name, positions in model.features.columns(model.schema).items():
+        losses, own = [], original[:, positions]
         for _ in range(min(_MOST_SHUFFLES, -(-_SHUFFLED_ROWS // len(x)))):
-            x[:, index] = rng.permutation(evaluation.x[:, index])
+            changed[:, positions] = own[rng.permutation(len(x))]
             losses.append(task.error(evaluation.score_again(x)))
-        x[:, index] = evaluation.x[:, index]
+        changed[:, positions] = own
         ranking.append(Importance(name, float(np.mean(losses)) - unshuffled))
     return sorted(ranking, key=lambda entry: -entry.increase)

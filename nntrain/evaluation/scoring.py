@@ -58,14 +58,16 @@ def evaluate(
     fix = "Its validation rows are no longer known. Name the data to score."
     read.require_unchanged(origin.fingerprints, config.data, fix)
     folds = folds_of(config, read)
-    held_out = HeldOut(read.validation, read.train, folds, checkpoint.members)
+    memory_mb = config.data.memory_mb
+    validation = model.features.applied(model.schema, read.validation, memory_mb, remember=True)
+    held_out = HeldOut(validation, read.train, folds, checkpoint.members)
     rows = held_out.rows(model)
-    sample = subsample(np.arange(len(rows)), _sample_size(read.validation.x))
+    sample = subsample(np.arange(len(rows)), _sample_size(validation.x))
     sample_folds = [
         replace(fold, validation=np.flatnonzero(np.isin(rows[sample], fold.validation)))
         for fold in folds
     ]
-    truth, subject = read.validation.y[rows[sample]], "validation rows"
+    shown_rows, subject = validation.take(rows[sample]), "validation rows"
     if len(folds) > 1:
         subject += ", each scored by the member that held it out"
     return Evaluation(
@@ -73,26 +75,28 @@ def evaluate(
         subject,
         held_out.results(model),
         sample,
-        read.validation.x[rows[sample]],
-        lambda x: HeldOut(Dataset(x, truth), read.train, sample_folds, {}).results(model),
+        shown_rows.x,
+        lambda x: HeldOut(Dataset(x, shown_rows.y), read.train, sample_folds, {}).results(model),
+        shown_rows.contents,
     )
 
 
 def _on_source(model: Model, source: Source, role: str, reading: Mapping[str, Any]) -> Evaluation:
     parts = []
     rng = np.random.default_rng(0)
-    rows, draws, x, total = np.empty(0, int), np.empty(0), None, 0
+    rows, draws, total = np.empty(0, int), np.empty(0), 0
+    sample: Dataset | None = None
     for chunk in model.chunks(source, labelled=True, reading=reading):
         parts.append(model.results(chunk.x, chunk.y))
         # Keeping the rows with the lowest random draws gives a uniform sample in bounded memory.
         rows = np.append(rows, total + np.arange(len(chunk)))
         draws = np.append(draws, rng.random(len(chunk)))
-        x = chunk.x if x is None else np.concatenate([x, chunk.x])
-        if len(x) > (size := _sample_size(x)):
+        sample = chunk if sample is None else Dataset.joined([sample, chunk])
+        if len(sample) > (size := _sample_size(sample.x)):
             kept = np.sort(np.argpartition(draws, size)[:size])
-            rows, draws, x = rows[kept], draws[kept], x[kept]
+            rows, draws, sample = rows[kept], draws[kept], sample.take(kept)
         total += len(chunk)
-    if x is None:
+    if sample is None:
         raise InputError(f"{source}: has no rows with a target. Add some, or use predict.")
     results = Results.joined(parts)
     truth = results.truth
@@ -104,7 +108,13 @@ def _on_source(model: Model, source: Source, role: str, reading: Mapping[str, An
             f"{source}: {counted(unknown, 'row')} of classes not in training count as wrong."
         )
     return Evaluation(
-        model, f"{role}{source}", results, rows, x, lambda x: model.results(x, truth[rows])
+        model,
+        f"{role}{source}",
+        results,
+        rows,
+        sample.x,
+        lambda x: model.results(x, truth[rows]),
+        sample.contents,
     )
 
 

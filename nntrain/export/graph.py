@@ -1,5 +1,6 @@
 """Building an ONNX graph one operator at a time."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -26,6 +27,7 @@ class GraphBuilder:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.inputs: list[Any] = []
+        self._names: dict[Any, str] = {}
         self._input_lengths = ""
         self._lengths: dict[int, str] = {}
 
@@ -102,8 +104,11 @@ class GraphBuilder:
     def _constant(self, value: Any) -> str:
         array = np.asarray(value, np.float32 if type(value) is float else None)
         name = f"nntrain/constant_{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(array, name))
-        return name
+        key = hashlib.sha256(np.ascontiguousarray(array).data).digest(), array.dtype, array.shape
+        if key not in self._names:  # Members and columns may share large weights.
+            self._names[key] = name
+            self.constants.append(numpy_helper.from_array(array, name))
+        return self._names[key]
 
 
 def _described(name: str, dtype: Any, shape: Sequence[int]) -> Any:

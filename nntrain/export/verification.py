@@ -5,20 +5,28 @@ import onnxruntime
 
 from nntrain.core.errors import JobError
 from nntrain.core.types import Array
+from nntrain.data.dataset import Dataset
 from nntrain.export.translation import input_name
+from nntrain.layers import Pretrained
 from nntrain.model import Model
 
 TOLERANCE = 1e-4
-_ROWS = 64
+_ROWS, _ROWS_WHEN_PRETRAINED = 64, 4
 _MISSING_SHARE = 0.03
 
 
 def verify(content: bytes, model: Model) -> float:
     rng = np.random.default_rng(0)
-    x, schema = _draw_rows(model, rng), model.schema
+    x, schema, features = _draw_rows(model, rng), model.schema, model.features
     feed = {}
     for own, values in zip(schema.inputs, schema.split(x), strict=True):
         feed[input_name(own)], values[...] = own.draw(values, rng)
+    for block, span in features.spans():
+        feed[block.extractor.input_name], given = block.extractor.draw(len(x), rng)
+        values = features.values(block, features.encoded(block, given))
+        x.reshape(len(x), -1)[:, span] = values.reshape(len(x), -1)
+    if not features.blocks:
+        x = features.applied(schema, Dataset(x, np.empty(0))).x
     expected = model.estimate(x)
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
@@ -42,7 +50,14 @@ def verify(content: bytes, model: Model) -> float:
 
 def _draw_rows(model: Model, rng: "np.random.Generator") -> Array:
     sample, rows = model.schema.shape, max(2, min(_ROWS, model.task.blocks(_ROWS)[0].stop))
-    if limit := model.head.stack[0].index_limit():
+    features, first = model.features, model.head.stack[0]
+    if features.backbones or isinstance(first, Pretrained):
+        rows = min(rows, _ROWS_WHEN_PRETRAINED)
+        if model.schema.holds_images:
+            return rng.integers(256, size=(rows, *sample)).astype(np.float64)
+    if features.blocks:
+        return model.members[0].encoder.draw(rows, features.shape(model.schema), rng)
+    if limit := first.index_limit():
         return rng.integers(limit, size=(rows, *sample)).astype(np.float64)
     x = model.members[0].encoder.draw(rows, sample, rng)
     x[rng.random(x.shape) < _MISSING_SHARE] = np.nan

@@ -54,7 +54,7 @@ def layer_differences(
     twin = twin_class(*parts)
     fast = replace(written, children=(Node(parts, written.children[0].children, twin),))
     arenas = Arena(root, np.float32), Arena(root, np.float32)
-    arenas[0].initialize(rng := np.random.default_rng(seed))
+    arenas[0].initialize(rng := np.random.default_rng(seed), {})
     shake_parameters(arenas[0], rng)
     arenas[1].values[...] = arenas[0].values
     draws = twin.same_draws(np.random.default_rng(seed)), np.random.default_rng(seed)

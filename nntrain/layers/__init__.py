@@ -18,7 +18,7 @@ from nntrain.layers.blocks import Concat, Gated, Repeat, Residual
 from nntrain.layers.convolution import Conv1d, Conv2d
 from nntrain.layers.dense import Dense, ScaledDense
 from nntrain.layers.dropout import Dropout
-from nntrain.layers.embedding import Embedding, Positions
+from nntrain.layers.embedding import ClassToken, Embedding, Positions
 from nntrain.layers.initializers import weights
 from nntrain.layers.normalization import BatchNorm, LayerNorm, RMSNorm
 from nntrain.layers.pooling import (
@@ -29,11 +29,13 @@ from nntrain.layers.pooling import (
     MaxPool1d,
     MaxPool2d,
 )
+from nntrain.layers.pretrained import Pretrained
 from nntrain.layers.recurrent import GRU, LSTM
 from nntrain.layers.sequence import Sequence
-from nntrain.layers.shapes import Flatten, Reshape
+from nntrain.layers.shapes import Flatten, Reshape, Slice
 from nntrain.layers.softmax import LogSoftmax, Softmax
-from nntrain.layers.upsampling import ConvTranspose2d, Upsample2d
+from nntrain.layers.sparse import SparseDense
+from nntrain.layers.upsampling import ConvTranspose2d, Resize, Upsample2d
 
 __all__ = [
     "ELU",
@@ -46,6 +48,7 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "BatchNorm",
+    "ClassToken",
     "Concat",
     "Conv1d",
     "Conv2d",
@@ -69,16 +72,20 @@ __all__ = [
     "Param",
     "Plan",
     "Positions",
+    "Pretrained",
     "RMSNorm",
     "ReLU",
     "Repeat",
     "Reshape",
     "Residual",
+    "Resize",
     "ScaledDense",
     "Sequence",
     "SiLU",
     "Sigmoid",
+    "Slice",
     "Softmax",
+    "SparseDense",
     "Tanh",
     "Upsample2d",
     "weights",

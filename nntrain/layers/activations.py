@@ -2,11 +2,12 @@
 
 import math
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 
 from nntrain.core.options import option
-from nntrain.core.types import Array, Values
+from nntrain.core.types import Array, Shape, Values
 from nntrain.layers.base import Graph, Layer, Own
 
 
@@ -162,17 +163,42 @@ class GELU(Activation):
     This is the tanh form, within 0.0005 of x times the normal distribution function.
     """
 
+    exact: bool = option(
+        False, "Use the normal distribution function itself.", exclude_if=lambda exact: not exact
+    )
+
     def value(self, x: Values) -> Values:
+        if self.exact:
+            return x * normal_cdf(x)
         t = np.tanh(_GELU_SCALE * (x + _GELU_CUBIC * x**3))
         return x * (1 + t) / 2
 
     def derivative(self, x: Values, y: Values) -> Values:
+        if self.exact:
+            return normal_cdf(x) + x * normal_density(x)
         t = np.tanh(_GELU_SCALE * (x + _GELU_CUBIC * x**3))
         dt = (1 - t**2) * _GELU_SCALE * (1 + 3 * _GELU_CUBIC * x**2)
         return (1 + t + x * dt) / 2
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        return onnx.Gelu(x, approximate="tanh")
+        return onnx.Gelu(x, approximate="none" if self.exact else "tanh")
+
+    @classmethod
+    def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
+        return [*super().examples(), ({"exact": True}, (7,))]
+
+
+def normal_density(x: Values) -> Values:
+    # The limit keeps the result from becoming subnormal, which is slow.
+    return np.exp(-np.minimum(x**2 / 2, 60)) / math.sqrt(2 * math.pi)
+
+
+def normal_cdf(x: Values) -> Values:
+    """NumPy has no erf. This is formula 26.2.17 of Abramowitz and Stegun, right to 7.5e-8."""
+    t = 1 / (1 + 0.2316419 * np.abs(x))
+    series = 1.781477937 + t * (-1.821255978 + t * 1.330274429)
+    tail = normal_density(x) * t * (0.319381530 + t * (-0.356563782 + t * series))
+    return np.where(x > 0, 1 - tail, tail)
 
 
 class Mish(Activation):

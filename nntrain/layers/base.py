@@ -80,6 +80,10 @@ class Layer(Choice):
         """If the inputs are indices, return the one that pads the end of a sequence."""
         return None
 
+    def rate_factor(self) -> float:
+        """What the learning rate is multiplied by, for it and the layers within it."""
+        return 1.0
+
     def __setattr__(self, name: str, value: Any) -> None:
         # One layer object may serve several places in a stack, and several threads.
         raise AttributeError(

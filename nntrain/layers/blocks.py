@@ -36,10 +36,21 @@ class Residual(Layer):
     """y = x + layers(x). Where the shapes differ, x goes through a learned linear projection."""
 
     layers: Stack = option(..., "The branch, in order.", min_length=1)
+    shortcut: Stack = option(
+        (), "Layers for x to go through, in place of that.", exclude_if=lambda layers: not layers
+    )
 
     def plan(self, shape: Shape) -> Plan:
         branch = plan_branch("layers", self.layers, shape)
         output = branch.plan.shape
+        if self.shortcut:
+            shortcut = plan_branch("shortcut", self.shortcut, shape)
+            if shortcut.plan.shape != output:
+                raise ValueError(
+                    f"adds {spell_shape(output)} from layers to "
+                    f"{spell_shape(shortcut.plan.shape)} from shortcut. Give both the same shape."
+                )
+            return Plan(output, parts=(branch, shortcut))
         if output == shape:
             return Plan(output, parts=(branch,))
         projection = Part.of("projection", _projection(shape, output), shape)
@@ -68,6 +79,7 @@ class Residual(Layer):
             ({"layers": [dense, "relu"]}, (7,)),
             ({"layers": [conv, "relu"]}, (5, 4, 2)),
             ({"layers": ["max_pool2d"]}, (5, 7, 2)),
+            ({"layers": [conv], "shortcut": [conv, "tanh"]}, (5, 4, 2)),
         ]
 
 

@@ -6,7 +6,7 @@ Each stands in for a layer of a trained stack, and has the same parameters. Its 
 
 import math
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from nntrain.layers.attention import Attention, by_head, joined, rotated
 from nntrain.layers.base import Layer, Own, Param, Plan, Stack
 from nntrain.layers.embedding import Positions
 from nntrain.layers.recurrent import GRU, LSTM, Recurrent
+from nntrain.layers.sequence import with_each
 from nntrain.layers.softmax import softmax
 
 
@@ -102,14 +103,8 @@ STAND_INS: dict[type[Layer], type[Cached]] = {
 def with_caches(stack: Stack, context: int) -> Stack:
     """The stack with each layer that has a stand-in replaced, at any depth."""
 
-    def convert(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(convert, value))
-        if not isinstance(value, Layer):
-            return value
-        options = {name: convert(option) for name, option in value}
-        if type(value) in STAND_INS:
-            return STAND_INS[type(value)](**options, context=context)
-        return value.model_copy(update=options)
+    def convert(layer: Layer) -> Layer:
+        kind = STAND_INS.get(type(layer))
+        return layer if kind is None else kind(**dict(layer), context=context)
 
-    return tuple(map(convert, stack))
+    return with_each(stack, convert)

@@ -102,6 +102,7 @@ class Conv2d(Layer):
             ({"filters": 4, "groups": 2, **uneven}, (7, 6, 4)),
             ({"filters": 3, "groups": 3, "padding": "valid"}, (6, 4, 3)),
             ({"filters": 9}, (7, 6, 8)),
+            ({"filters": 2, "stride": 2, "padding": 1}, (6, 4, 3)),
             ({"filters": 8, "kernel": 5}, (4, 6, 9)),
         ]
 

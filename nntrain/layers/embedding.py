@@ -80,23 +80,64 @@ class Positions(Layer):
     Attention alone cannot tell in which order the steps came.
     """
 
+    steps: int | None = option(
+        None,
+        "The rows of W. By default, as many as the input has steps.",
+        gt=0,
+        exclude_if=lambda steps: steps is None,
+    )
+
     def plan(self, shape: Shape) -> Plan:
-        return Plan(shape, {"weight": _table(*require_sequence(shape))})
+        steps, width = require_sequence(shape)
+        if steps > (rows := self.steps or steps):
+            raise ValueError(f"has rows for {rows:,} steps, but gets {steps:,}. Use fewer.")
+        return Plan(shape, {"weight": _table(rows, width)})
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        y[...] = x + own.weight
+        y[...] = x + own.weight[: x.shape[1]]
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """dW = the sum of dy over the samples, and dx = dy."""
-        own.grad.weight[...] = dy.sum(axis=0)
+        own.grad.weight[...] = 0
+        own.grad.weight[: x.shape[1]] = dy.sum(axis=0)
         dx[...] = dy
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        return onnx.Add(x, own.weight)
+        return onnx.Add(x, own.weight[: own.output_shape[0]])
 
     @classmethod
     def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
-        return [({}, (6, 4))]
+        return [({}, (6, 4)), ({"steps": 5}, (3, 2))]
+
+
+class ClassToken(Layer):
+    """y = a learned vector w, followed by the steps of x; from (steps, width) to one step more.
+
+    Attention can gather a summary of the sequence in that first step.
+    """
+
+    def plan(self, shape: Shape) -> Plan:
+        steps, width = require_sequence(shape)
+        return Plan((steps + 1, width), {"weight": _table(1, width)})
+
+    def output_lengths(self, lengths: Array, plan: Plan, shape: Shape) -> Array:
+        return lengths + 1
+
+    def forward(self, x: Array, y: Array, own: Own) -> None:
+        y[:, :1], y[:, 1:] = own.weight, x
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
+        """dw = the first step of dy, summed over the samples, and dx = the other steps."""
+        own.grad.weight[...] = dy[:, :1].sum(axis=0)
+        dx[...] = dy[:, 1:]
+
+    def export(self, x: str, own: Own, onnx: Graph) -> str:
+        first = onnx.Expand(own.weight, onnx.Shape(onnx.Slice(x, [0], [1], [1])))
+        return onnx.Concat(first, x, axis=1)
+
+    @classmethod
+    def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
+        return [({}, (3, 4))]
 
 
 def _table(rows: int, units: int) -> Param:

@@ -1,5 +1,6 @@
 """Layers in a row are themselves a layer, which is how blocks nest."""
 
+from collections.abc import Callable
 from typing import Any
 
 from nntrain.core.errors import SettingError
@@ -54,3 +55,16 @@ def plan_branch(name: str, layers: tuple[Layer, ...], shape: Shape) -> Part:
         return Part.of(name, Sequence.model_construct(layers=layers), shape)
     except SettingError as error:
         raise SettingError(error.message, (name, *error.key[1:])) from error
+
+
+def with_each(stack: Stack, change: Callable[[Layer], Layer]) -> Stack:
+    """The stack with `change` applied to every layer, at any depth."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(convert, value))
+        if not isinstance(value, Layer):
+            return value
+        return change(value.model_copy(update={name: convert(own) for name, own in value}))
+
+    return tuple(map(convert, stack))

@@ -1,7 +1,7 @@
 """Layers that enlarge an image, as in a decoder."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from nntrain.core.wording import spell_shape
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
 from nntrain.layers.convolution import pixels_at
 from nntrain.layers.initializers import INIT_HELP, InitName, weights
-from nntrain.layers.window import Padding, Window
+from nntrain.layers.window import Window
+
+_LONGEST_SIDE = 8192
 
 
 class Upsample2d(Layer):
@@ -43,6 +45,56 @@ class Upsample2d(Layer):
         return [({}, (3, 2, 2)), ({"size": [1, 3]}, (2, 3, 1))]
 
 
+class Resize(Layer):
+    """y = R x C^T for each channel, from (height, width, channels) to an image of `size`.
+
+    R and C are fixed matrices that interpolate between rows and between columns, with cubic curves.
+    """
+
+    size: Size = option(..., "The new height and width.")
+
+    def plan(self, shape: Shape) -> Plan:
+        (*sides, channels), size = _image(shape), _pair(self.size)
+        if max(size) > _LONGEST_SIDE:
+            raise ValueError(f"has a side past {_LONGEST_SIDE:,}. Lower it.")
+        r, c = (interpolation(old, new, smooth=True) for old, new in zip(sides, size, strict=True))
+        return Plan((*size, channels), facts={"r": r, "c": c})
+
+    def forward(self, x: Array, y: Array, own: Own) -> None:
+        y[...] = np.einsum("ip,npqk,jq->nijk", own.r, x, own.c, optimize=True)
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
+        """dx = R^T dy C."""
+        dx[...] = np.einsum("ip,nijk,jq->npqk", own.r, dy, own.c, optimize=True)
+
+    def export(self, x: str, own: Own, onnx: Graph) -> str:
+        planes = onnx.Transpose(x, perm=[0, 3, 1, 2])
+        return onnx.Transpose(onnx.MatMul(onnx.MatMul(own.r, planes), own.c.T), perm=[0, 2, 3, 1])
+
+    @classmethod
+    def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
+        return [({"size": [7, 3]}, (4, 6, 2))]
+
+
+def interpolation(old: int, new: int, smooth: bool = False) -> Array:
+    """The (new, old) matrix of Keys's cubic interpolation, with PyTorch's a = -0.75.
+
+    With `smooth`, shrinking averages over all the points in between, and so skips none.
+    """
+    step = old / new
+    reach = max(step, 1) if smooth else 1
+    places = (np.arange(new)[:, None] + 0.5) * step - 0.5
+    points = np.floor(places).astype(int) + np.arange(-int(2 * reach) - 1, int(2 * reach) + 3)
+    t, a = np.abs(points - places) / reach, -0.75
+    near, far = ((a + 2) * t - (a + 3)) * t**2 + 1, a * (((t - 5) * t + 8) * t - 4)
+    shares = np.select([t <= 1, t < 2], [near, far])
+    matrix = np.zeros((new, old), np.float32)
+    # Points past an edge take the edge's value.
+    where = np.arange(new)[:, None], points.clip(0, old - 1)
+    np.add.at(matrix, where, shares / shares.sum(axis=1, keepdims=True))
+    return matrix
+
+
 class ConvTranspose2d(Layer):
     """x[i, j] W[:, p, q] is added to y[i stride + p, j stride + q], and y starts as b; from
     (height, width, channels) to (new height, new width, filters).
@@ -53,7 +105,7 @@ class ConvTranspose2d(Layer):
     filters: int = option(..., "Output channels.", gt=0)
     kernel: Size = option(4, "The window that each pixel is spread over.")
     stride: Size = option(2, "The step between windows, and so how much the image grows.")
-    padding: Padding = option(
+    padding: Literal["same", "valid"] = option(
         "same", "`same` crops, to give the input's size times the stride; `valid` does not crop."
     )
     init: InitName = option("he_uniform", INIT_HELP)

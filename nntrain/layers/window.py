@@ -1,17 +1,24 @@
 """The geometry of a window that slides over an image: shared by convolution and pooling."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+from pydantic import NonNegativeInt
 
+from nntrain.core.options import one_message
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import spell_shape
 from nntrain.layers.base import Graph, Own
 
-Padding = Literal["same", "valid"]
+Padding = Annotated[
+    Literal["same", "valid"] | NonNegativeInt, one_message("must be same, valid or a whole number.")
+]
 LONGEST = 1_000_000
-PADDING_HELP = "`same` pads, to give the input's size over the stride; `valid` does not pad."
+PADDING_HELP = (
+    "`same` pads, to give the input's size over the stride; `valid` does not pad; a number pads "
+    "each side by that much."
+)
 
 
 class Axis(NamedTuple):
@@ -58,13 +65,17 @@ class Window(NamedTuple):
             if max(taps, step, spacing) > LONGEST:
                 raise ValueError(f"has a window, stride or dilation past {LONGEST:,}. Lower it.")
             span = (taps - 1) * spacing + 1
-            outputs = -(-length // step) if padding == "same" else (length - span) // step + 1
+            if isinstance(padding, int) and padding >= span:
+                raise ValueError(f"has padding that fills its window of {span}. Lower it.")
+            outputs = _outputs(length, span, step, padding)
             if outputs < 1:
                 raise ValueError(
                     f"has a window of {span}, too large for its input of {spell_shape(shape)}. "
                     "Use padding: same, a smaller window, or less pooling before it."
                 )
             before = max((outputs - 1) * step + span - length, 0) // 2
+            if isinstance(padding, int):
+                before = padding
             found.append(Axis(length, taps, step, spacing, before, outputs))
         return Window(found[-2], found[-1], shape[axes] if len(shape) > axes else 1)
 
@@ -90,8 +101,14 @@ class Window(NamedTuple):
 def shortened(lengths: Array, window: Window, padding: Padding) -> Array:
     """How many outputs a window gives over sequences of these lengths. Each gives at least one."""
     _, size, stride, dilation, *_ = window.columns
-    span = 1 if padding == "same" else (size - 1) * dilation + 1
-    return np.asarray(np.maximum((lengths - span) // stride + 1, 1))
+    return np.asarray(np.maximum(_outputs(lengths, (size - 1) * dilation + 1, stride, padding), 1))
+
+
+def _outputs(length: Any, span: int, stride: int, padding: Padding) -> Any:
+    if padding == "same":
+        return -(-length // stride)
+    added = 0 if padding == "valid" else 2 * padding
+    return (length + added - span) // stride + 1
 
 
 def export_window(

@@ -10,12 +10,13 @@ import numpy as np
 
 from nntrain.core.errors import InputError
 from nntrain.core.machine import ProcessLock
-from nntrain.core.types import Array
+from nntrain.core.types import Array, Shape
 from nntrain.data.dataset import Dataset
 from nntrain.data.options import Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import require_present
 from nntrain.data.reading.text import TextSchema
+from nntrain.features import Features
 from nntrain.model.generation import Sampling, next_tokens, prompt_tokens
 from nntrain.model.member import Member
 from nntrain.network.continuing import Continuation, continuation_of
@@ -36,6 +37,8 @@ class Model:
     validation_members: Sequence[Member] = ()
     """With a split by time, the members that held out the latest rows. They only give the
     validation score, as `members` were then trained again on all rows."""
+    features: Features = field(default_factory=Features)
+    """What is made of texts, tags and images, once for all the members."""
     _busy: ProcessLock = field(default_factory=ProcessLock, init=False, compare=False)
     _idle: list[Continuation] = field(default_factory=list, init=False, compare=False)
 
@@ -43,7 +46,7 @@ class Model:
         return f"<nntrain.Model of {self.task.name!r}, members: {len(self.members)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        parts = self.members, self.baseline, self.decision, self.validation_members
+        parts = self.members, self.baseline, self.decision, self.validation_members, self.features
         return Model, (self.schema, self.head, *parts)
 
     @cached_property
@@ -55,6 +58,15 @@ class Model:
         """The classes, in the order of `predict_proba`'s columns. None for regression."""
         labels = self.task.labels()
         return None if labels is None else list(labels.tolist())
+
+    @property
+    def written(self) -> tuple[Head, Shape]:
+        """The stack with any frozen first layer that the members share, and its input's shape."""
+        if not self.features.begins_stack or len(self.schema.used) > 1:
+            return self.head, self.members[0].encoder.shape
+        first, blocks = self.features.backbones[0], self.features.blocks
+        shape = blocks[0].extractor.shape if blocks else first.shape
+        return replace(self.head, stack=(first.layer, *self.head.stack[1:])), shape
 
     def predict(self, rows: Any) -> Array:
         """A class or a number for each row; several numbers where the target has several."""
@@ -134,7 +146,10 @@ class Model:
         """Read `rows` as the training data was read. See `Schema.chunks` for the options."""
         source = Source(rows) if isinstance(rows, Mapping) else Source.of(rows)
         require_present(source)
-        return self.schema.chunks(source, **options)
+        chunks = self.schema.chunks(source, **options)
+        if not self.features:
+            return chunks
+        return (part for chunk in chunks for part in self.features.in_chunks(self.schema, chunk))
 
     def estimate(self, x: Array) -> Array:
         """Probabilities or numbers for rows of `Dataset.x`, from the members' mean score."""
@@ -153,6 +168,7 @@ class Model:
         with self._busy.lock:
             self.members[0].network.in_blocks(len(x), work, len(self.members))
         if (edges := self._trend_edges) is not None:
+            x = x[:, : len(edges[0])]
             outside = (x < edges[0]) | (x > edges[1])
             if np.count_nonzero(outside):
                 rows = outside.any(axis=1)

@@ -27,6 +27,7 @@ class Trends:
     """For each output: 0 if no training target was negative, and otherwise minus infinity."""
 
     def shift(self, x: Array) -> Array:
+        x = x[:, : len(self.reach)]  # Features may follow the table's own columns.
         beyond = x - np.clip(x, *self.edges)
         beyond = np.where(np.abs(beyond) <= self.reach, beyond, 0)  # This also clears NaN.
         below, above = np.minimum(beyond, 0), np.maximum(beyond, 0)

@@ -22,6 +22,8 @@ class Entry(NamedTuple):
     section: int
     start: int
     owner: Layer
+    rate: float
+    """What the learning rate is multiplied by."""
 
     @property
     def is_trained(self) -> bool:
@@ -44,7 +46,9 @@ class Arena:
 
     def __init__(self, root: Part, dtype: DTypeLike) -> None:
         found: list[tuple[str, Param, int, Layer]] = []
+        rates: dict[str, float] = {}
         for prefix, part, frozen in root.walk():
+            rates[prefix] = rates.get(prefix.rpartition(".")[0], 1.0) * part.layer.rate_factor()
             for name, param in part.plan.params.items():
                 section = _DECAYED if param.decay else _UNDECAYED
                 found.append(
@@ -63,14 +67,19 @@ class Arena:
             ends.append(end)
         _, self.decayed, self.trained, self._state_start, size = ends
         self.entries = {
-            name: Entry(param, section, starts[name], owner)
+            name: Entry(param, section, starts[name], owner, rates[name.rpartition(".")[0]])
             for name, param, section, owner in found
         }
         self.values = aligned((size,), dtype)
         self.gradients = aligned((size,), dtype)
 
-    def initialize(self, rng: "np.random.Generator") -> None:
-        for entry in self.entries.values():
+    def initialize(self, rng: "np.random.Generator", given: Mapping[str, Array]) -> None:
+        """Copy the arrays that are `given`, and draw the others."""
+        views = self.named(self.values)
+        self.fill(self.values, views | {name: given[name] for name in given if name in views})
+        for name, entry in self.entries.items():
+            if name in given:
+                continue
             init, shape = entry.param.init, entry.param.shape
             with blaming(entry.owner, "plan"):
                 entry.view(self.values)[...] = init(rng, shape) if callable(init) else init

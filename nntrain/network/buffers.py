@@ -68,19 +68,24 @@ class Buffers:
         capacity: int,
         fast: bool,
         padding: float | None = None,
+        shared: dict[str, Array] | None = None,
     ) -> None:
+        """With `shared`, layers overwrite what only a backward pass would read again. It holds
+        memory that other buffers may use too, between one pass and the next.
+        """
         self.root, self.arena, self.rng, self.threads = root, arena, rng, threads
-        self.capacity, self.fast = capacity, fast
+        self.capacity, self.fast, self.shared = capacity, fast, shared is not None
         self._row_work = sum(node.work for _, node in root.walk() if not node.children)
         self._batches: dict[tuple[int, bool, bool], Batch] = {}
-        self.arrays = {
-            key: aligned((size,), arena.values.dtype)
-            for key, size in buffer_sizes(root, capacity, threads).items()
-        }
+        memory = {} if shared is None else shared
+        for key, size in buffer_sizes(root, capacity, threads, self.shared).items():
+            if key not in memory or len(memory[key]) < size:
+                memory[key] = aligned((size,), arena.values.dtype)
+        self.arrays = dict(memory)
         self.padded = None if padding is None else Lengths(root.first, padding)
         if self.padded is not None:
             self.lengths = np.ones((len(self.padded.tables), capacity), np.int64)
-            self.arrays |= {f"real {key}": np.zeros_like(self.arrays[key]) for key in ("x", "dy")}
+            self.arrays |= {f"real {key}": np.zeros_like(memory[key]) for key in ("x", "dy")}
 
     def batch(self, rows: int, training: bool, needs_dx: bool = False) -> Batch:
         if (key := (rows, training, needs_dx)) not in self._batches:
@@ -126,9 +131,9 @@ class Buffers:
         self._attach_arrays(own, name, node, rows)
         if not node.first.layer.is_built_in():
             needs_dx = True  # A user's block may need its layers' dx for parameters of its own.
-        for child, dx_key in zip(node.children, _dx_keys(name, node), strict=True):
+        for child, y_key, dx_key in _with_keys(name, node, self.shared):
             inner = child.name_in(name)
-            y = self._view(f"{inner} y", (rows, *child.output_shape))
+            y = self._view(y_key, (rows, *child.output_shape))
             dx = self._view(dx_key, (rows, *child.first.input_shape))
             inner_own = self._own(inner, child, rows, training, needs_dx)
             passes = self._passes(inner, child, y, inner_own)
@@ -139,7 +144,7 @@ class Buffers:
     def _attach_arrays(self, own: TeamOwn, name: str, node: Node, rows: int) -> None:
         plan = node.first.plan
         arrays = {
-            key: self._view(f"{name}/{key}", shape)
+            key: self._view(_space_key(name, node, key, self.shared), shape)
             for key, shape in _space_shapes(node, rows, self.threads).items()
         }
         for key, shape in node.space.per_thread.items():
@@ -158,24 +163,44 @@ class Buffers:
         return self.arrays[key][: math.prod(shape)].reshape(shape)
 
 
-def buffer_sizes(root: Node, rows: int, threads: int) -> dict[str, int]:
+def buffer_sizes(root: Node, rows: int, threads: int, shared: bool = False) -> dict[str, int]:
     inputs, outputs = rows * math.prod(root.first.input_shape), rows * math.prod(root.output_shape)
     sizes = {"x": inputs, "dx": inputs, "y": outputs, "dy": outputs}
+
+    def need(key: str, size: int) -> None:
+        sizes[key] = max(sizes.get(key, 0), size)
+
     for name, node in root.walk():
-        sizes[f"{name} y"] = rows * math.prod(node.output_shape)
         for key, shape in _space_shapes(node, rows, threads).items():
-            sizes[f"{name}/{key}"] = math.prod(shape)
-        for child, key in zip(node.children, _dx_keys(name, node), strict=True):
-            sizes[key] = max(sizes.get(key, 0), rows * math.prod(child.first.input_shape))
+            need(_space_key(name, node, key, shared), math.prod(shape))
+        for child, y_key, dx_key in _with_keys(name, node, shared):
+            need(y_key, rows * math.prod(child.output_shape))
+            need(dx_key, rows * math.prod(child.first.input_shape))
     return sizes
 
 
-def _dx_keys(name: str, block: Node) -> list[str]:
-    """The buffer for each inner layer's dx. In a sequence, a gradient is dead once the layer before
-    has read it, so two buffers can take turns.
+def _with_keys(name: str, block: Node, shared: bool) -> Iterator[tuple[Node, str, str]]:
+    """Each inner layer, with the buffers for its y and its dx.
+
+    In a sequence, a gradient is dead once the layer before has read it, so two buffers can take
+    turns. With no backward pass so can the outputs, and blocks at one depth can share them.
     """
-    buffers = 2 if isinstance(block.twin, SequenceTwin) else len(block.children)
-    return [f"{name} dx{index % buffers}" for index in range(len(block.children))]
+    for index, child in enumerate(block.children):
+        turn = index % 2 if isinstance(block.twin, SequenceTwin) else index
+        if shared:
+            yield child, f"y{turn} at depth {_depth(name)}", "dx"
+        else:
+            yield child, f"{child.name_in(name)} y", f"{name} dx{turn}"
+
+
+def _space_key(name: str, node: Node, key: str, shared: bool) -> str:
+    if shared and key in node.space.scratch:
+        return f"{key} at depth {_depth(name)}/"
+    return f"{name}/{key}"
+
+
+def _depth(name: str) -> int:
+    return len(name.split(".")) if name else 0
 
 
 def _space_shapes(node: Node, rows: int, threads: int) -> dict[str, Shape]:

@@ -4,10 +4,10 @@ import numpy as np
 
 from nntrain.core.errors import SettingError
 from nntrain.core.types import Array, Engine
-from nntrain.layers import Attention, Reshape
+from nntrain.layers import Attention, Embedding, LogSoftmax, Pretrained, Reshape, Softmax
 from nntrain.layers.base import Stack
 from nntrain.network.network import Network
-from nntrain.network.planning import with_sublayers, written_parts
+from nntrain.network.planning import plan_stack, with_sublayers, written_parts
 from nntrain.network.samples import shake_parameters
 
 _TOLERANCE = 1e-5
@@ -20,6 +20,11 @@ def require_causal(stack: Stack, steps: int, tokens: int, engine: Engine) -> Non
     """Change every token from some step on. If an earlier step's output changes too, that step
     could read the token that it must predict, and the model would score well and write nonsense.
     """
+    if isinstance(first := stack[0], Pretrained):  # It is causal, and slow to test.
+        width = plan_stack([first], (steps,)).plan.shape[-1]
+        if width == tokens and all(isinstance(own, Softmax | LogSoftmax) for own in stack[1:]):
+            return
+        stack = Embedding(tokens=tokens, units=width), *stack[1:]
     if steps < 2:
         return
     network = Network(stack, (steps,), engine=engine)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -38,6 +38,8 @@ class Network:
 
     With `padded=True`, samples are sequences of (steps, width), and steps at the end that are all
     NaN are padding. An embedding with a `padding` token needs no such setting.
+
+    `weights` holds first values by name, as in `params`. Any others are drawn from the seed.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class Network:
         threads: int | None = None,
         engine: Engine = "fast",
         padded: bool = False,
+        weights: Mapping[str, Array] | Arena | None = None,
     ) -> None:
         self.layers = (layers,) if isinstance(layers, Layer) else tuple(layers)
         self.input_shape: Shape = tuple(map(int, input_shape))
@@ -78,8 +81,11 @@ class Network:
         for _, node in self.root.walk():
             if node.why_slow == EDITED:
                 note_edit(node.first.layer.type_name())
-        self.arena = Arena(plan, self.dtype)
-        self.arena.initialize(self.rng)
+        if isinstance(weights, Arena):
+            self.arena = weights
+        else:
+            self.arena = Arena(plan, self.dtype)
+            self.arena.initialize(self.rng, weights or {})
         self.copy = copy
         self.cores = thread_count(threads)
         self.buffers = self._buffers(self.cores, capacity=0)
@@ -115,19 +121,15 @@ class Network:
         engine: Engine | None = None,
     ) -> "Network":
         """Another network with these changes. It gets a copy of each array that both have."""
-        other = Network(
+        return Network(
             self.layers if layers is None else layers,
             input_shape or self.input_shape,
             dtype=self.dtype,
             threads=self.cores,
             engine=engine or self.engine,
             padded=self.padded,
+            weights=self.arena.named(self.arena.values),
         )
-        mine, theirs = (own.arena.named(own.arena.values) for own in (self, other))
-        other.arena.fill(
-            other.arena.values, {name: mine.get(name, new) for name, new in theirs.items()}
-        )
-        return other
 
     @property
     def params(self) -> dict[str, Array]:
@@ -228,12 +230,19 @@ class Network:
         # The blocks may be another member's, whose inputs are fewer and whose blocks are larger.
         if thread not in self._scoring or rows > self._scoring[thread].capacity:
             capacity = max(rows, self._scoring_rows)
-            self._scoring[thread] = self._buffers(1, capacity)
+            self._scoring[thread] = self.forward_buffers(1, capacity, {})
         return self._scoring[thread].batch(rows, training=False)
 
-    def _buffers(self, threads: int, capacity: int) -> Buffers:
-        fast = self.engine == "fast"
-        return Buffers(self.root, self.arena, self.rng, threads, capacity, fast, self.padding)
+    def forward_buffers(self, threads: int, capacity: int, memory: dict[str, Array]) -> Buffers:
+        """Buffers for inference alone. Built-in layers can then take turns with `memory`."""
+        can_share = all(node.twin is not None for _, node in self.root.walk())
+        return self._buffers(threads, capacity, memory if can_share else None)
+
+    def _buffers(
+        self, threads: int, capacity: int, shared: dict[str, Array] | None = None
+    ) -> Buffers:
+        settings = threads, capacity, self.engine == "fast", self.padding, shared
+        return Buffers(self.root, self.arena, self.rng, *settings)
 
     def _by_name(self, flat: Array) -> dict[str, Array]:
         walk = self.plan.walk()

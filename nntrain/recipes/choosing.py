@@ -1,21 +1,26 @@
 """Choosing a recipe, from start to finish."""
 
 from collections.abc import Callable
+from functools import cache
 
 from nntrain.config import Config
 from nntrain.core.errors import SettingError
 from nntrain.data.dataset import Dataset, Text
 from nntrain.data.options import DataOptions
+from nntrain.data.reading.images import ImageSchema
 from nntrain.data.reading.schema import Schema
 from nntrain.data.splits import most_folds
 from nntrain.data.training_data import TrainingData
-from nntrain.layers import Dense
+from nntrain.layers import Dense, Pretrained
 from nntrain.model import Model
 from nntrain.recipes.autoencoders import autoencoder_recipe
-from nntrain.recipes.base import Recipe
-from nntrain.recipes.flips import TrainPilot, with_harmless_flips
+from nntrain.recipes.base import Recipe, Trials
+from nntrain.recipes.contents import content_recipe
+from nntrain.recipes.fine_tuning import training_for
+from nntrain.recipes.flips import trained_pilot, with_harmless_flips
 from nntrain.recipes.images import image_recipe
 from nntrain.recipes.language import language_recipe
+from nntrain.recipes.photos import photo_recipe, probe_recipe
 from nntrain.recipes.sequences import sequence_recipe
 from nntrain.recipes.tables import table_recipe
 from nntrain.tasks import Language
@@ -26,25 +31,44 @@ _MOST_REPEATS = 16
 
 def choose_recipe(
     data: TrainingData,
-    options: DataOptions,
+    config: Config,
     source: Model | None,
     complete: Callable[[Recipe], Config],
-    train_pilot: TrainPilot | None,
+    trials: Trials | None,
 ) -> Recipe:
     """`source` is the model that training starts from, if there is one.
 
-    `complete` lays the user's config over a recipe. Without `train_pilot`, the choices that need
-    a short training run keep their cautious defaults.
+    `complete` lays the user's config over a recipe. Without `trials`, the choices that need a
+    short training run keep their cautious defaults.
     """
-    recipe = _recipe_for(data.schema, source)(data.schema, data.distinct_rows)
-    if not isinstance(data.train, Text):
-        _allow_for_copies(recipe, len(data.train), data.distinct_rows)
-    if source is not None:
-        _continue_from(source, recipe)
-    _choose_validation(recipe, data.train, options)
-    if train_pilot is not None and "augment" in recipe["training"]:
-        recipe = with_harmless_flips(recipe, data, complete, train_pilot)
-    return recipe
+    schema, options = data.schema, config.data
+
+    def finished(recipe: Recipe) -> Recipe:
+        if not isinstance(data.train, Text):
+            _allow_for_copies(recipe, len(data.train), data.distinct_rows)
+        if source is not None:
+            _continue_from(source, recipe)
+        _choose_validation(recipe, data.train, options)
+        return recipe
+
+    first = source and source.head.stack[0]
+    if isinstance(first, Pretrained):
+        return finished(training_for(first, data) | {"optimizer": {"type": "adam"}})
+    if source is not None and source.features.backbones and not source.features.blocks:
+        return finished(probe_recipe(data.distinct_rows))
+    if any(column.kind != "tags" for column in schema.content_columns):
+        recipe = finished(content_recipe(data, options, source))
+    else:
+        recipe = finished(_recipe_for(schema, source)(schema, data.distinct_rows))
+    if "augment" not in recipe["training"]:
+        return recipe
+    pilot = cache(lambda: trials and trained_pilot(complete(recipe), data, trials))
+    # Augmentation would make a frozen encoder run at every step, so it asks for a small network.
+    is_open = source is None and not config.training.augment.is_active()
+    is_open &= isinstance(schema, ImageSchema)
+    if is_open and (photos := photo_recipe(data, options, trials, pilot)):
+        return finished(photos)
+    return recipe if trials is None else with_harmless_flips(recipe, complete, pilot)
 
 
 def _recipe_for(schema: Schema, source: Model | None) -> Callable[[Schema, int], Recipe]:
@@ -74,13 +98,18 @@ def _allow_for_copies(recipe: Recipe, rows: int, distinct: int) -> None:
 
 def _continue_from(source: Model, recipe: Recipe) -> None:
     """Use the saved stack, at a learning rate low enough to keep what it has learned."""
-    model = [layer.spec(exclude_defaults=True) for layer in source.head.stack]
+    first, *rest = source.head.stack
+    if source.features.begins_stack:
+        first = source.features.backbones[0].layer
+    if isinstance(first, Pretrained):
+        first = first.model_copy(update={"layers": ()})
+    model = [layer.spec(exclude_defaults=True) for layer in (first, *rest)]
     network = source.members[0].network
     last = [part for part in network.plan.plan.parts if part.parameter_count()][-1]
     if type(last.layer) is Dense and last.plan.shape == network.output_shape:
         del model[int(last.name)]["units"]  # The new data may have other classes.
     recipe["model"] = model
-    recipe["optimizer"]["lr"] = 0.002
+    recipe["optimizer"]["lr"] = 0.0005 if isinstance(first, Pretrained) else 0.002
     recipe["training"]["folds"] = len(source.members)
 
 

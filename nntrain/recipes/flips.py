@@ -7,6 +7,7 @@ than the originals, as for photos but not for digits, then training may flip the
 import math
 from collections.abc import Callable
 from copy import deepcopy
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +17,8 @@ from nntrain.core.types import Array
 from nntrain.data.dataset import subsample
 from nntrain.data.training_data import TrainingData
 from nntrain.model import Model
-from nntrain.recipes.base import Recipe
+from nntrain.recipes.base import Recipe, Trials
 from nntrain.runs.data import folds_of
-
-TrainPilot = Callable[[Config, Array], Model | None]
-"""Trains one member on the given training rows. It returns None if training diverges."""
 
 _PILOT_STEPS = 200
 _PILOT_ROWS = 10_000
@@ -29,11 +27,33 @@ _TOLERANCE = 0.04
 """The share of the pilot's gain over the baseline that mirroring may cost."""
 
 
+class Pilot(NamedTuple):
+    """A model that was trained briefly, and validation rows for it."""
+
+    model: Model
+    x: Array
+    y: Array
+
+
+def trained_pilot(config: Config, data: TrainingData, trials: Trials) -> Pilot | None:
+    """None if there are no validation rows, or if it diverges."""
+    folds = folds_of(config, data)
+    if not len(folds[0].validation):
+        return None
+    rows = subsample(folds[0].train, _PILOT_ROWS)
+    batch = min(config.training.batch_size, max(len(fold.train) for fold in folds))
+    epochs = math.ceil(_PILOT_STEPS * batch / len(rows))
+    training = config.training.model_copy(update={"epochs": epochs, "patience": None})
+    model = trials.train_pilot(config.model_copy(update={"training": training}), rows)
+    scored = subsample(folds[0].validation, _SCORED_ROWS)
+    if model is None:
+        return None
+    validation = model.features.applied(data.schema, data.validation.take(scored))
+    return Pilot(model, validation.x, validation.y)
+
+
 def with_harmless_flips(
-    recipe: Recipe,
-    data: TrainingData,
-    complete: Callable[[Recipe], Config],
-    train_pilot: TrainPilot,
+    recipe: Recipe, complete: Callable[[Recipe], Config], pilot: Callable[[], Pilot | None]
 ) -> Recipe:
     """The recipe, with flips turned on if the trial finds them harmless."""
     flipping = deepcopy(recipe)
@@ -41,18 +61,10 @@ def with_harmless_flips(
     config = complete(recipe)
     if complete(flipping).training.augment.flip == config.training.augment.flip:
         return recipe  # The user's config has decided already.
-    folds = folds_of(config, data)
-    if not len(folds[0].validation):
+    if not config.data.validation:
         return recipe
-
     notices.info("Testing whether mirroring changes what these images mean.")
-    rows = subsample(folds[0].train, _PILOT_ROWS)
-    batch = min(config.training.batch_size, max(len(fold.train) for fold in folds))
-    epochs = math.ceil(_PILOT_STEPS * batch / len(rows))
-    training = config.training.model_copy(update={"epochs": epochs, "patience": None})
-    pilot = train_pilot(config.model_copy(update={"training": training}), rows)
-    scored = subsample(folds[0].validation, _SCORED_ROWS)
-    if pilot and _is_harmless(pilot, data.validation.x[scored], data.validation.y[scored]):
+    if (trained := pilot()) and _is_harmless(*trained):
         notices.info("It does not, so training will flip them.")
         return flipping
     notices.info("It may, so training will not flip them.")

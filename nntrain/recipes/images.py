@@ -3,13 +3,17 @@
 import math
 from typing import Any
 
+from nntrain.core.types import Shape
 from nntrain.data.reading.schema import Schema
 from nntrain.recipes.base import Recipe, between
 
+_LONGEST = 3
+"""Past this ratio of its sides, an image is a strip."""
 
-def image_recipe(schema: Schema, rows: int) -> Recipe:
+
+def convolutions(shape: Shape) -> list[Any]:
     """Each stage halves the image and widens the channels, until about 4x4 pixels are left."""
-    side = min(schema.shape[:2])
+    side = min(shape[:2])
     stages = between(1, math.log2(side / 3.4), 6)
     model: list[Any] = []
     for stages_left in reversed(range(stages)):
@@ -20,8 +24,16 @@ def image_recipe(schema: Schema, rows: int) -> Recipe:
         if side >= 2:
             model.append("max_pool2d")
         model += ["batch_norm", "relu"]
+    if max(shape[:2]) > _LONGEST * side:  # What matters may lie anywhere along a strip.
+        model.append({"type": "concat", "branches": ["global_max_pool", "global_avg_pool"]})
     model += ["flatten", {"type": "dropout", "rate": 0.2}]
-    model += [{"type": "dense", "units": 256}, "batch_norm", "relu", "dense"]
+    return [*model, {"type": "dense", "units": 256}, "batch_norm", "relu"]
+
+
+def image_recipe(schema: Schema, rows: int, shape: Shape = ()) -> Recipe:
+    """`shape` is that of the images, if they are a table's."""
+    shape = shape or schema.shape
+    side, model = min(shape[:2]), [*convolutions(shape), "dense"]
     recipe: Recipe = {
         "data": {},
         "model": model,

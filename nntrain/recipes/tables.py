@@ -10,18 +10,23 @@ _MOST_FIRST_WEIGHTS = 1_000_000
 """With very many columns, the first layer is narrower, which keeps the model small."""
 
 
+def hidden_layers(schema: Schema, rows: int) -> list[Any]:
+    layers: list[Any] = []
+    width = 128 if rows < 100_000 else 256
+    first = between(16, _MOST_FIRST_WEIGHTS / math.prod(schema.shape), width)
+    for kind, units in (("scaled_dense", first), ("dense", width), ("dense", width)):
+        layers += [{"type": kind, "units": units}, "silu"]
+        if rate := schema.target.recipe_dropout:
+            layers.append({"type": "dropout", "rate": rate})
+    return layers
+
+
 def table_recipe(schema: Schema, rows: int) -> Recipe:
     numbers, flat = schema.continuous_values(), len(schema.shape) == 1
     batch = 64 if rows < 2_000 else 128 if rows < 8_000 else 256 if rows < 200_000 else 512
     epochs = between(3, 5_000_000 / rows, max(30, 800 / math.ceil(0.83 * rows / batch)))
     model: list[Any] = [] if flat else ["flatten"]
-    width = 128 if rows < 100_000 else 256
-    first = between(16, _MOST_FIRST_WEIGHTS / math.prod(schema.shape), width)
-    for kind, units in (("scaled_dense", first), ("dense", width), ("dense", width)):
-        model += [{"type": kind, "units": units}, "silu"]
-        if rate := schema.target.recipe_dropout:
-            model.append({"type": "dropout", "rate": rate})
-    model.append({"type": "dense", "init": "lecun_uniform"})
+    model += [*hidden_layers(schema, rows), {"type": "dense", "init": "lecun_uniform"}]
     return {
         "data": {
             "numbers": "bins" if flat and numbers <= 250 else None,

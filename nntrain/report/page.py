@@ -52,7 +52,7 @@ def _run(path: Path, plugins: Plugins, engine: Engine) -> dict[str, Any]:
     section: dict[str, Any] = {
         "name": shown(path),
         "history": history,
-        "stack": stack_summary(model.head, model.members[0].encoder.shape, len(model.members), 1),
+        "stack": stack_summary(*model.written, len(model.members), 1),
         "config": run.config.read_text("utf-8", "replace")
         if history and run.config.is_file()
         else "",
@@ -75,8 +75,8 @@ def _run(path: Path, plugins: Plugins, engine: Engine) -> dict[str, Any]:
         return section | {"unscored": str(error)}
     section["plots"] += [plots.RESULT_PLOTS[name](evaluation.results) for name in model.task.plots]
     ranking = []
-    has_columns = evaluation.x.ndim == 2 and model.task.answers == 1
-    if has_columns and evaluation.x.shape[1] <= _RANKED_COLUMNS:
+    has_columns = len(model.schema.shape) == 1 and model.task.answers == 1
+    if has_columns and model.schema.shape[0] <= _RANKED_COLUMNS:
         ranking = column_importance(evaluation)
         unit = f"{model.task.error_metric.replace('_', ' ')} added by shuffling"
         section["plots"].append(plots.bars("Column importance", unit, ranking))

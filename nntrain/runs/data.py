@@ -4,16 +4,26 @@ import json
 
 from nntrain.config import Config
 from nntrain.config.plugins import Plugins
+from nntrain.core.errors import SettingError
 from nntrain.data.options import Source
+from nntrain.data.reading.text import is_language
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
+from nntrain.layers import Pretrained
 from nntrain.model import load
+from nntrain.pretrained import Blueprint
 
 
 def read_data(config: Config, plugins: Plugins = ()) -> TrainingData:
     start = config.training.init_from
     like = None if start is None else load(start, plugins, engine="numpy").schema
-    return TrainingData.read(config.data, _keeps_constant_columns(config), like, _padding(config))
+    options = config.data
+    if like is None and (first := _pretrained(config)) and is_language(options):
+        tokenizer = Blueprint(first).checkpoint.path("tokenizer.json")
+        if options.tokenizer is not None:
+            raise SettingError("comes with the pretrained model. Remove it.", ("data", "tokenizer"))
+        options = options.model_copy(update={"tokenizer": tokenizer})
+    return TrainingData.read(options, _keeps_constant_columns(config), like, _padding(config))
 
 
 def data_key(config: Config) -> str:
@@ -21,7 +31,8 @@ def data_key(config: Config) -> str:
     validation = config.data.validation
     source = validation.spec() if isinstance(validation, Source) else None
     start = str(config.training.init_from)
-    stack = _keeps_constant_columns(config), _padding(config)
+    first = _pretrained(config)
+    stack = _keeps_constant_columns(config), _padding(config), first and first.name
     return json.dumps([config.data.what_is_read(), source, stack, start])
 
 
@@ -31,6 +42,10 @@ def folds_of(config: Config, data: TrainingData) -> list[Fold]:
 
 def _keeps_constant_columns(config: Config) -> bool:
     return config.data.numbers in ("shared", "raw") or config.reads_by_position()
+
+
+def _pretrained(config: Config) -> Pretrained | None:
+    return config.model[0] if config.model and isinstance(config.model[0], Pretrained) else None
 
 
 def _padding(config: Config) -> int | None:

@@ -10,8 +10,8 @@ from nntrain.config import Config
 from nntrain.core.types import Array, Engine, Shape
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.splits import Fold
-from nntrain.data.training_data import TrainingData
 from nntrain.engine.selftest import usable_engine
+from nntrain.features import Extracted
 from nntrain.layers import Reshape
 from nntrain.layers.base import Part
 from nntrain.model import Member, Model
@@ -28,7 +28,7 @@ class Experiment:
     config: Config
     """The config, with every default filled in."""
     recipe: Recipe | None
-    data: TrainingData
+    data: Extracted
     folds: Sequence[Fold]
     """Each member's rows. With a split by time, `size` more members follow, which repeat the
     training of the first ones on all rows."""
@@ -88,6 +88,7 @@ class Experiment:
             threads=threads,
             engine=engine,
             padded=encoder.keeps_padding,
+            weights=weights or self.data.weights,
         )
         if weights is not None:
             network.arena.fill(network.arena.values, weights)
@@ -111,4 +112,5 @@ class Experiment:
             y = self.data.train.targets_to_fit(self.folds[members[0].fold].train)
         baseline = tuple(self.task.baseline(y).tolist())
         decision = self.task.initial_decision(self.head.loss, y, self.config.training.threshold)
-        return Model(self.data.schema, self.head, members, baseline, decision)
+        schema, features = self.data.schema, self.data.features
+        return Model(schema, self.head, members, baseline, decision, features=features)

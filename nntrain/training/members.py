@@ -76,9 +76,11 @@ def run_job(job: Job, data: TrainingData | None) -> JobResult:
     snapshots = dict(job.starts)
     try:
         plugins = load_shipped(job.plugins)
-        if data is None:
-            data = read_once(job.document.validate(plugins), plugins)
-        experiment = prepare(job.document, plugins, data, engine=job.engine)
+        config = job.document.validate(plugins, data_exists=data is None)
+        rows = data or read_once(config, plugins)
+        experiment = prepare(job.document, plugins, rows, engine=job.engine, threads=job.threads)
+        if data is None:  # The next job may want the same features.
+            _last_read[data_key(config)] = experiment.data
         members, epochs = experiment.size, experiment.config.training.epochs
         folds: Sequence[int] = (
             range(math.ceil(job.share * members)) if job.fold is None else [job.fold]

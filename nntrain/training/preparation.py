@@ -11,15 +11,18 @@ from nntrain.core.errors import SettingError
 from nntrain.core.types import Array, Engine
 from nntrain.core.wording import spell_shape
 from nntrain.data.encoding.base import Encoder
+from nntrain.data.encoding.scaler import Scaler
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
-from nntrain.layers import Embedding
+from nntrain.features import Extracted, extract
+from nntrain.features.first_layer import Start
+from nntrain.layers import Embedding, Pretrained
 from nntrain.layers.base import Stack
 from nntrain.model import Model, load
 from nntrain.model.trends import Trends
 from nntrain.network import planning
 from nntrain.network.causality import require_causal
-from nntrain.recipes import Recipe, choose_recipe
+from nntrain.recipes import Recipe, Trials, choose_recipe, pretrained_defaults
 from nntrain.runs.data import folds_of, read_data
 from nntrain.tasks import Language
 from nntrain.training.experiment import Experiment
@@ -38,8 +41,13 @@ def prepare(
     data: TrainingData | None = None,
     pilots: bool = False,
     engine: Engine = "fast",
+    threads: int | None = None,
+    shapes_only: bool = False,
 ) -> Experiment:
-    """`data` saves reading the rows again. With `pilots`, choosing a recipe may train briefly."""
+    """`data` saves reading the rows again. With `pilots`, choosing a recipe may train briefly.
+
+    With `shapes_only`, the experiment is not for training, and so no frozen encoder need run.
+    """
 
     def complete(recipe: Recipe) -> Config:
         return document.validate(plugins, recipe, data_exists=False)
@@ -47,16 +55,22 @@ def prepare(
     config = document.validate(plugins, data_exists=data is None)
     with document.locating():
         start = config.training.init_from
-        source = None if start is None else load(start, plugins, engine="numpy")
+        source = None if start is None else load(start, plugins, threads, engine)
         data = data or read_data(config, plugins)
-        recipe = None
         if config.model is None:
-            train_pilot = partial(_train_pilot, data, source, engine) if pilots else None
-            recipe = choose_recipe(data, config.data, source, complete, train_pilot)
+            train_pilot = partial(_train_pilot, data.as_read, source, engine)
+            trials = Trials(train_pilot, threads, engine) if pilots else None
+            recipe: Recipe | None = choose_recipe(data.as_read, config, source, complete, trials)
+        else:
+            recipe = pretrained_defaults(data.as_read, config, source)
+        if recipe is not None:
             config = complete(recipe)
+        if source is None:
+            data = data.with_image_size(config.data)
+        data = extract(config, data, _start_of(source), threads, engine, shapes_only)
         experiment = _build(config, recipe, data, source, engine)
     if source is not None:
-        warn_of_fresh_layers(experiment.plan, experiment.inherited[0])
+        warn_of_fresh_layers(experiment.plan, {**data.weights, **experiment.inherited[0]})
     return experiment
 
 
@@ -70,34 +84,43 @@ def check_plugins(experiment: Experiment) -> None:
 
 
 def _build(
-    config: Config, recipe: Recipe | None, data: TrainingData, source: Model | None, engine: Engine
+    config: Config, recipe: Recipe | None, data: Extracted, source: Model | None, engine: Engine
 ) -> Experiment:
     assert config.model is not None
     schema, task = data.schema, data.schema.target
-    numbers = config.data.numbers or _default_scaling(config, data)
-    options = config.data.model_copy(update={**schema.settings(), "numbers": numbers})
+    stack, features = data.stack(config.model), data.features
+    numbers = config.data.numbers or _default_scaling(config, data.as_read)
+    found = {**schema.settings(), "numbers": numbers, "encoders": data.encoders}
+    options = config.data.model_copy(update=found)
     folds = folds_of(config, data)
     follows_trends = task.extrapolates and config.training.calibrate and not options.legacy
     follows_trends &= numbers in ("bins", "standard")
+    plain = data.train
+    if features.blocks:  # Only a table's own columns are left to encode.
+        plain = replace(plain, x=plain.x[:, : len(schema.inputs)])
 
     def fit(index: int, fold: Fold) -> tuple[Encoder, Trends | None]:
+        if not (schema.inputs if features.blocks else data.first is None):
+            return Scaler.fit(data.train.x, fold.train, "raw"), None
         if source is None:
-            encoder = schema.fit_encoder(data.train, fold.train, options)
+            encoder = schema.fit_encoder(plain, fold.train, options)
         else:
-            encoder = source.member_for(index).encoder.unclipped()
+            encoder = source.member_for(index).encoder.unclipped().copying(0)
+        trends = None
         if follows_trends:
-            return with_trends(encoder, data.train, fold.train)
-        return encoder, None
+            encoder, trends = with_trends(encoder, plain, fold.train)
+        return encoder.copying(features.width), trends
 
     if options.refits:
         folds += [
             Fold(np.arange(len(data.train)), np.arange(0), first) for first in range(len(folds))
         ]
     encoders, trends = zip(*(fit(index, fold) for index, fold in enumerate(folds)), strict=True)
-    head = task.fit_head(_with_tokens(config.model, data), config.loss, encoders[0].shape)
+    head = task.fit_head(_with_tokens(stack, data), config.loss, encoders[0].shape)
     head.require_tokens(data.train.x)
     head.require_tokens(data.validation.x)
-    config = config.model_copy(update={"data": options, "model": head.stack, "loss": head.loss})
+    model = _as_written(config.model, stack, head.stack, data.first)
+    config = config.model_copy(update={"data": options, "model": model, "loss": head.loss})
     inherited = []
     if source is not None:
         for fold, encoder in enumerate(encoders):
@@ -109,6 +132,27 @@ def _build(
     )
     _check(experiment)
     return experiment
+
+
+def _start_of(source: Model | None) -> Start | None:
+    if source is None:
+        return None
+    first, arena = source.head.stack[0], source.members[0].network.arena
+    if source.features.begins_stack:
+        backbone = source.features.backbones[0]
+        return Start(source.features, backbone.layer, backbone.weights)
+    layer = first if isinstance(first, Pretrained) else None
+    return Start(source.features, layer, arena.named(arena.values))
+
+
+def _as_written(written: Stack, built: Stack, fitted: Stack, first: Pretrained | None) -> Stack:
+    """The config keeps the sizes that the task decided, but not what the features did."""
+    stack = [
+        own if own != same else new for own, same, new in zip(written, built, fitted, strict=True)
+    ]
+    if first is not None:
+        stack[0] = first.model_copy(update={"layers": ()})
+    return tuple(stack)
 
 
 def _with_tokens(stack: Stack, data: TrainingData) -> Stack:
@@ -123,7 +167,8 @@ def _with_tokens(stack: Stack, data: TrainingData) -> Stack:
 def _train_pilot(
     data: TrainingData, source: Model | None, engine: Engine, config: Config, rows: Array
 ) -> Model | None:
-    pilot = replace(_build(config, None, data, source, engine), folds=[Fold(rows, rows[:0])])
+    extracted = extract(config, data, _start_of(source), _PILOT_THREADS, engine)
+    pilot = replace(_build(config, None, extracted, source, engine), folds=[Fold(rows, rows[:0])])
     try:
         weights = Trainer(pilot, 0, _PILOT_THREADS).run(Supervisor()).best
     except DivergedError:
@@ -145,7 +190,10 @@ def _default_scaling(config: Config, data: TrainingData) -> str:
 def _check(experiment: Experiment) -> None:
     config, task, train = experiment.config, experiment.task, experiment.data.train
     if not experiment.plan.learns():
-        raise SettingError('has nothing to train. Add "dense", or unfreeze a layer.', ("model",))
+        fix = 'Add "dense", or unfreeze a layer.'
+        if experiment.data.first is not None and isinstance(task, Language):
+            fix = "Set frozen: false or, to use it as it is, run: nntrain generate NAME"
+        raise SettingError(f"has nothing to train. {fix}", ("model",))
     planning.require_memory(experiment.memory(), experiment.root, experiment.batch_rows)
     task.check_settings(config.training.monitor, config.training.threshold, config.data.positive)
     task.check_targets(experiment.head, train.y)

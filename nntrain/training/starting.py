@@ -37,7 +37,7 @@ def start_run(
         Run(out).require_unused()
     threads = thread_count(threads)
     with _connected(scheduler, plugins) as remote:
-        experiment = prepare(document, plugins, pilots=True, engine=engine)
+        experiment = prepare(document, plugins, pilots=True, engine=engine, threads=threads)
         check_plugins(experiment)
         if remote is not None and experiment.source is not None:
             raise InputError("--init-from cannot go with --scheduler. Leave one out.")
@@ -93,7 +93,9 @@ def resume_run(
                 f"{run}/config.yaml: has changed since the run began. Undo the change, or train "
                 "from it as a new run."
             )
-        experiment = prepare(document, plugins, engine=engine or origin.engine)
+        experiment = prepare(
+            document, plugins, engine=engine or origin.engine, threads=origin.threads
+        )
         fix = "Restore it, or start a new run."
         experiment.data.require_unchanged(origin.fingerprints, experiment.config.data, fix)
         if checkpoint.state == "finished":

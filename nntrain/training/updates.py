@@ -31,21 +31,23 @@ class Update:
         self.moments = {name: aligned((arena.trained,), np.float32) for name in optimizer.moments}
         self.average = self.weights.copy() if window else None
         # Each weight matrix is updated apart, so that threads divide it as they did its gradient.
-        starts = {entry.start for entry in arena.entries.values() if entry.start < arena.decayed}
+        trained = sorted((e.start, e.rate) for e in arena.entries.values() if e.is_trained)
+        rates = {start: rate for start, rate in trained if start <= arena.decayed}
+        rates |= {start: rate for (_, last), (start, rate) in pairwise(trained) if rate != last}
         arrays = self.weights, self.gradients, *self.moments.values()
-        self.pieces: list[tuple[list[Array], float]] = []
-        """Slices of w, g and the moments, each with its weight decay."""
+        self.pieces: list[tuple[list[Array], float, float]] = []
+        """Slices of w, g and the moments, each with its weight decay and its rate's factor."""
         hidden = _hidden_matrices(arena) if isinstance(optimizer, Muon) else []
         self.matrices: list[Any] = [
             tuple(entry.view(a).reshape(-1, entry.param.shape[-1]) for a in arrays[:3])
             for entry in hidden
         ]
         """The w, g and m that Muon takes as matrices."""
-        for start, stop in pairwise(sorted({0, *starts, arena.decayed, arena.trained})):
+        for start, stop in pairwise(sorted({*rates, arena.trained})):
             if any(entry.start == start for entry in hidden):
                 continue
             decay = optimizer.weight_decay if start < arena.decayed else 0.0
-            self.pieces.append(([array[start:stop] for array in arrays], decay))
+            self.pieces.append(([array[start:stop] for array in arrays], decay, rates[start]))
 
     def settings(self, first: int, factors: Array) -> Array:
         """A row for each step from number `first` on: its learning rate, its number, and how far
@@ -64,8 +66,8 @@ class Update:
         lr, t, share = settings.tolist()
         if self.optimizer.clip_norm is not None:
             self.gradients[...] = clipped(self.gradients, self.optimizer.clip_norm)
-        for (w, g, *moments), decay in self.pieces:
-            results = self.optimizer.step(w, g, tuple(moments), lr, t, decay)
+        for (w, g, *moments), decay, factor in self.pieces:
+            results = self.optimizer.step(w, g, tuple(moments), factor * lr, t, decay)
             for array, result in zip((w, *moments), results, strict=True):
                 array[...] = result
         if isinstance(muon := self.optimizer, Muon):
@@ -93,8 +95,8 @@ class FastUpdate(Update):
         lr, t, share = settings.reshape(3, 1)
         if self.optimizer.clip_norm is not None:
             updates.clip(self.gradients, self.optimizer.clip_norm)
-        for arrays, decay in self.pieces:
-            self.twin.step(arrays, lr, t, decay)
+        for arrays, decay, factor in self.pieces:
+            self.twin.step(arrays, lr, t, decay, factor)
         if self.muon is not None:
             self.muon.step(lr, self.optimizer.weight_decay)
         if self.average is not None:
@@ -102,6 +104,8 @@ class FastUpdate(Update):
 
 
 def _hidden_matrices(arena: Arena) -> list[Entry]:
-    """The trained weights, apart from tables and those that read the input or give the output."""
+    """The trained weights, apart from tables, pretrained ones, and those that read the input or
+    give the output.
+    """
     weights = [e for e in arena.entries.values() if e.param.decay and len(e.param.shape) > 1]
-    return [entry for entry in weights[1:-1] if entry.is_trained and not entry.param.is_table]
+    return [e for e in weights[1:-1] if e.is_trained and e.rate == 1 and not e.param.is_table]

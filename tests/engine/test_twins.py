@@ -32,7 +32,8 @@ def named(pattern):
     return "+".join(kind.type_name() for kind in pattern)
 
 
-paddings = st.sampled_from(["same", "valid"])
+paddings = st.sampled_from(["same", "valid", 1, 2])
+crops = st.sampled_from(["same", "valid"])
 widths = st.integers(1, 9) | st.integers(10, 70)
 vectors = st.tuples(widths)
 sequences = st.tuples(st.integers(1, 12), st.integers(1, 20))
@@ -79,7 +80,10 @@ def drawn(kind):
         return st.tuples(st.fixed_dictionaries(options), sequences)
     if kind is layers.ConvTranspose2d:
         options = {"filters": st.integers(1, 9), "kernel": pairs(1, 4), "stride": pairs(1, 3)}
-        return st.tuples(st.fixed_dictionaries(options | {"padding": paddings}), images)
+        return st.tuples(st.fixed_dictionaries(options | {"padding": crops}), images)
+    if kind is layers.SparseDense:
+        options = {"inputs": widths, "units": widths}
+        return st.tuples(st.fixed_dictionaries(options), st.tuples(widths.map(lambda n: 2 * n)))
     options = st.sampled_from([options for options, _ in kind.examples()])
     return st.tuples(options, vectors | sequences | images)
 

@@ -39,7 +39,7 @@ def gradcheck(
     if config is None:
         checks = list(check_everything(plugins, seed, engine, only))
     else:
-        experiment = prepare(document_from(config, settings), plugins)
+        experiment = prepare(document_from(config, settings), plugins, shapes_only=True)
         checks = list(check_stack(experiment.head, experiment.plan.input_shape, seed, engine, only))
     passed = all(check.status == "pass" for check in checks)
     if json:
@@ -63,15 +63,17 @@ def summary(
     from nntrain.training.preparation import prepare
 
     if source.suffix.lower() in (".yaml", ".yml", ".txt", ".md", ".npz"):
-        experiment = prepare(document_from(source, settings), plugins_from(plugin))
+        experiment = prepare(
+            document_from(source, settings), plugins_from(plugin), shapes_only=True
+        )
         head, shape = experiment.head, experiment.plan.input_shape
         report = stack_summary(head, shape, experiment.size, experiment.batch_rows)
+        features = experiment.data.features
     else:
         model = nntrain.load(source, plugins_from(plugin), engine="numpy")
-        network = model.members[0].network
-        report = stack_summary(
-            model.head, network.input_shape, len(model.members), scoring_rows(network.root)
-        )
+        rows = scoring_rows(model.members[0].network.root)
+        report, features = stack_summary(*model.written, len(model.members), rows), model.features
+    report["encoders"] = features.summary()
     if json:
         show_json(report)
     else:
@@ -124,7 +126,9 @@ def profile(
     from nntrain.training.preparation import prepare
     from nntrain.training.profiling import profile_step
 
-    experiment = prepare(document_from(source, settings), plugins_from(plugin), engine=engine)
+    experiment = prepare(
+        document_from(source, settings), plugins_from(plugin), engine=engine, shapes_only=True
+    )
     timings = profile_step(experiment, thread_count(threads))
     if json:
         show_json(

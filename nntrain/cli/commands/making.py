@@ -127,7 +127,9 @@ def init(
             f"{shown(out)}: must be a new file that ends in .yaml. Choose another --out."
         )
     document = document_from(data, settings, target, ignore)
-    experiment = prepare(document, plugins_from(plugin), pilots=True, engine=engine)
+    experiment = prepare(
+        document, plugins_from(plugin), pilots=True, engine=engine, shapes_only=True
+    )
     introduce(experiment)
     if out is None:
         print(draft_config(experiment, Path()), end="")

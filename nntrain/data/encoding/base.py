@@ -49,6 +49,10 @@ class Encoder(ABC):
         """This encoder without what `ColumnEncoder.clipped_to` has added."""
         return self
 
+    def copying(self, count: int) -> Self:
+        """An encoder of a table's columns that also passes on the last `count` of x unchanged."""
+        return self
+
     def tensors(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 

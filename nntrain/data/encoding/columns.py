@@ -12,7 +12,7 @@ from nntrain.data.encoding.base import Encoder, draw_around
 from nntrain.data.encoding.ramps import FAR, fit_ramps
 from nntrain.data.encoding.target_means import INNER_FOLDS, target_means
 from nntrain.data.options import DataOptions
-from nntrain.engine.inputs import fill_lookups, fill_ramps
+from nntrain.engine.inputs import copy_last_columns, fill_lookups, fill_ramps
 from nntrain.layers.base import Graph
 from nntrain.tasks import Task
 
@@ -78,6 +78,8 @@ class ColumnEncoder(Encoder):
     width: Array
     fitted_limits: Array = field(default_factory=lambda: np.empty(0, np.float32))
     """The ramps' low and high from before `clipped_to`, if that has changed them."""
+    copied: Array = field(default_factory=lambda: np.zeros(1, np.int64))
+    """How many of x's last columns follow those `width` inputs as they are."""
 
     @staticmethod
     def fit(
@@ -120,7 +122,10 @@ class ColumnEncoder(Encoder):
 
     @property
     def shape(self) -> Shape:
-        return (int(self.width[0]),)
+        return (int(self.width[0] + self.copied[0]),)
+
+    def copying(self, count: int) -> Self:
+        return replace(self, copied=np.array([count], np.int64))
 
     def number_columns(self) -> list[int]:
         return list(self.signals[self.scaling[:, 0] == 0, 0].tolist())
@@ -147,6 +152,7 @@ class ColumnEncoder(Encoder):
     def fill(self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None) -> None:
         x = x[rows]
         out[...] = 0
+        out[:, self.width[0] :] = x[:, x.shape[1] - self.copied[0] :]
 
         period, center, scale = self.scaling.T
         values = x[:, self.signals[:, 0]]
@@ -169,6 +175,8 @@ class ColumnEncoder(Encoder):
         self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None
     ) -> None:
         fill_ramps(x, rows, self.signals, self.scaling, self.ramps, out)
+        if self.copied[0]:
+            copy_last_columns(x, rows, int(self.copied[0]), out)
         if len(self.lookups):
             folds = _NO_FOLDS if inner_folds is None else inner_folds
             fill_lookups(x, rows, self.lookups, self.levels, self.slots, self.means, folds, out)
@@ -176,12 +184,13 @@ class ColumnEncoder(Encoder):
     def fits(self, sample: Shape) -> bool:
         sources, ends = self.signals.T
         columns, firsts, values, first_means, at = self.lookups.T
-        (width,), (_, mean_rows, statistics) = self.shape, self.means.shape
+        (width,), (_, mean_rows, statistics) = self.width, self.means.shape
         indices = (self.signals, self.lookups, self.slots)
         return bool(
             all(array.dtype == np.int64 for array in indices)
             and self.scaling.shape == (len(ends), 3)
             and self.ramps.shape == (5, ends[-1] if len(ends) else 0)
+            and 0 <= self.copied[0] <= sample[0]
             and len(self.means) == INNER_FOLDS + 1
             and min(self.signals.min(initial=0), self.lookups[:, :4].min(initial=0)) >= 0
             and max(sources.max(initial=0), columns.max(initial=0)) < sample[0]
@@ -211,6 +220,8 @@ class ColumnEncoder(Encoder):
             if at >= 0:
                 means = self.means[-1, first_mean : first_mean + size]
                 pieces.append(onnx.Gather(np.vstack([means, np.zeros_like(means[0])]), found))
+        if count := int(self.copied[0]):
+            pieces.append(onnx.Cast(onnx.Slice(x, [-count], [2**31], [1]), to=np.float32))
         return onnx.Concat(*pieces, axis=1)
 
     def draw(self, count: int, sample: Shape, rng: "np.random.Generator") -> Array:

@@ -29,6 +29,7 @@ MOST_UNKNOWN = 0.05
 _NOT_LETTERS = re.compile(r"\W+")
 _BLOCK_CHARACTERS = 1 << 18
 _MOST_TOKENS = 1 << 20
+_MOST_CHARACTERS_IN_A_TOKEN = 100
 
 
 def is_text_file(path: Path) -> bool:
@@ -135,6 +136,18 @@ class Tokenizer(Options):
                 f"{quoted(text, 30)}. Use one that was made for such text."
             )
         return np.array(encoded.ids, np.int32)
+
+    def encode_each(self, texts: Iterable[str], limit: int) -> list[list[int]]:
+        """Up to `limit` tokens for each text, with the marks that an encoder expects around it."""
+        import tokenizers
+
+        encoded = self._compiled.encode_batch(
+            [text[: _MOST_CHARACTERS_IN_A_TOKEN * limit] for text in texts],
+            encode_special_tokens=True,  # "[SEP]" in a text is only text.
+            padding=None,
+            truncation=tokenizers.Truncation(limit),
+        )
+        return [one.ids for one in encoded]
 
     def decode(self, tokens: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
         """A token may hold only part of a character, and its spacing may depend on those before."""

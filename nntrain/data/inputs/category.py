@@ -8,7 +8,7 @@ import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.data.encoding.columns import Lookup
-from nntrain.data.inputs.column import FREE_TEXT, ID_OR_NAME, InputColumn
+from nntrain.data.inputs.column import FREE_TEXT, ID_OR_NAME, ValueColumn
 from nntrain.data.options import DataOptions, Reading
 from nntrain.layers.base import Graph
 from nntrain.tasks.labels import FLAGS, are_flags, flag_key, label_key
@@ -21,7 +21,7 @@ MAX_CATEGORY_VALUES = 200_000
 _TEXTS_EXAMINED = 2000
 
 
-class CategoryColumn(InputColumn):
+class CategoryColumn(ValueColumn):
     """It is read as codes, with -1 for an unseen value, and encoded one-hot and by target means."""
 
     kind: Literal["category"] = "category"

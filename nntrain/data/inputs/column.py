@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _FEWEST_ROWS_TO_JUDGE = 20
 AN_ID, ID_OR_NAME = "an id", "an id or a name"
 FREE_TEXT, NOT_READABLE = "free text", "not text or numbers"
+LOST_IMAGES = "images that are not beside the table"
 
 
 class Evidence(NamedTuple):
@@ -70,7 +71,12 @@ class Column(Options):
     @property
     def is_too_varied(self) -> bool:
         """Whether it was left out although it has values, which the user may have meant to use."""
-        return self.kind == "unused" and self.note in (FREE_TEXT, ID_OR_NAME, NOT_READABLE)
+        return self.kind == "unused" and self.note in (
+            FREE_TEXT,
+            ID_OR_NAME,
+            NOT_READABLE,
+            LOST_IMAGES,
+        )
 
     def format_evidence(self, cells: "Cells") -> Evidence:
         return Evidence()
@@ -94,7 +100,7 @@ class UnusedColumn(Column):
     kind: Literal["unused"] = "unused"
 
 
-class InputColumn(Column, Input):
+class InputColumn(Column):
     """A column that the model learns from. `Dataset.x` holds one float64 for each of its cells."""
 
     continuous: ClassVar[bool]
@@ -121,6 +127,13 @@ class InputColumn(Column, Input):
         """What the column is, if its values identify rows and do not describe them."""
         return None
 
+    def spell(self, value: Array) -> str | None:
+        return None
+
+
+class ValueColumn(InputColumn, Input):
+    """A column whose number in `Dataset.x` says all that there is to know of a cell."""
+
     def periods(self, values: Array) -> list[float]:
         return []
 
@@ -133,7 +146,7 @@ class InputColumn(Column, Input):
         return None
 
 
-class ContinuousColumn(InputColumn):
+class ContinuousColumn(ValueColumn):
     """A column whose cells are parsed as quantities, with NaN for a missing value."""
 
     continuous = True

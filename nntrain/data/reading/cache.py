@@ -7,6 +7,7 @@ import logging
 import math
 import os
 import shutil
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -35,6 +36,15 @@ Allocator = Callable[[Shape, DTypeLike], Array]
 
 def cache_folder() -> Path:
     return Path(os.environ.get("NNTRAIN_CACHE") or platformdirs.user_cache_dir("nntrain"))
+
+
+def spacious(shape: Shape, dtype: DTypeLike, memory_mb: float) -> Array:
+    """Zeros in memory or, past the budget, in a file that is gone when they are."""
+    if math.prod(shape) * np.dtype(dtype).itemsize <= memory_mb * 1e6 or not math.prod(shape):
+        return np.zeros(shape, dtype)
+    cache_folder().mkdir(0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=cache_folder()) as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
 def read_through_cache(
@@ -82,6 +92,8 @@ def read_through_cache(
         schema, data = read(allocate)
         if not isinstance(data.x, np.memmap):
             return schema, data
+        if any(column.kind == "image" for column in schema.used):
+            return schema, data  # The images may change while the table does not.
         data.x.flush()
         names = [name for name in _ARRAYS if getattr(data, name) is not None]
         for name in names[1:]:
@@ -90,6 +102,7 @@ def read_through_cache(
             "source": source_digest(),
             "rows": len(data),
             "arrays": names,
+            "contents": {name: own.tolist() for name, own in data.contents.items()},
             "notices": recorded,
             "schema": schema.model_dump(mode="json"),
         }
@@ -117,7 +130,8 @@ def _mapped(entry: Path, about: dict[str, Any]) -> Dataset:
         name: np.asarray(np.load(entry / f"{name}.npy", "r"))[: about["rows"]]
         for name in about["arrays"]
     }
-    return Dataset(**arrays)
+    contents = {name: np.array(own, object) for name, own in about["contents"].items()}
+    return Dataset(**arrays, contents=contents)
 
 
 def _entry_digest(entry: Path, about: dict[str, Any]) -> str:

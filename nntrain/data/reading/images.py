@@ -28,7 +28,7 @@ from nntrain.data.formats.images.folders import (
 from nntrain.data.inputs import ImageInput
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.arrays import ArraySchema, refuse_table_settings
-from nntrain.data.reading.cache import Allocator
+from nntrain.data.reading.cache import Allocator, spacious
 from nntrain.data.reading.schema import Schema
 from nntrain.tasks import TASKS, Classification
 
@@ -50,6 +50,18 @@ class ImageSchema(Schema):
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"image_size": self.shape[:2], "channels": self.shape[-1]}
+
+    def with_size(self, size: Shape) -> "ImageSchema":
+        shape = *size, self.shape[-1]
+        return ImageSchema(target=self.target, shape=shape, pixel_range=self.pixel_range)
+
+    def decoded(self, data: Dataset, memory_mb: float) -> Dataset:
+        """These rows with their files read at this schema's size."""
+        if "x" not in data.contents:
+            raise SettingError("must be the size of the validation arrays.", ("data", "image_size"))
+        x = spacious((len(data), *self.shape), np.uint8, memory_mb)
+        self.inputs[0].read_files(list(map(Path, data.contents["x"])), x, 0, len(x))
+        return replace(data, x=x)
 
     def split(self, x: Array) -> list[Array]:
         return [x]
@@ -90,7 +102,7 @@ class ImageSchema(Schema):
             image.read_files(some, x, start, len(paths))
             kept = {"file": [as_text(shown(path)) for path in some]}
             own = x.reshape(len(x), -1) if self.target.target_is_input else y[start : start + step]
-            yield Dataset(x, own, kept=kept, labels=spellings)
+            yield Dataset(x, own, kept=kept, labels=spellings, contents=_files(some))
 
 
 def read_training_images(options: DataOptions, allocate: Allocator) -> tuple[Schema, Dataset]:
@@ -118,4 +130,8 @@ def read_training_images(options: DataOptions, allocate: Allocator) -> tuple[Sch
         task = kind.from_array(x, place, options.labels())
     y = task.encode(np.array(labels), place) if labels else np.empty(0)
     schema = ImageSchema(target=task, shape=image.shape, pixel_range=image.pixel_range)
-    return schema, Dataset(x, y)
+    return schema, Dataset(x, y, contents=_files(paths))
+
+
+def _files(paths: Sequence[Path]) -> dict[str, Array]:
+    return {"x": np.array([str(path) for path in paths], object)}

@@ -13,7 +13,7 @@ from nntrain.core.types import Array, Shape
 from nntrain.core.wording import listed
 from nntrain.data.dataset import Dataset
 from nntrain.data.encoding.base import Encoder
-from nntrain.data.inputs import Column, Input, InputColumn
+from nntrain.data.inputs import Column, ContentColumn, Input, InputColumn
 from nntrain.data.options import DataOptions, Source
 from nntrain.tasks.storage import SavedTask
 
@@ -54,10 +54,7 @@ class Schema(Options):
         chunks = list(self.chunks(source, True, reading=reading))
         if not sum(map(len, chunks)):
             raise InputError(f"{source}: has no rows with a target. Add some.")
-        if len(chunks) == 1:
-            return chunks[0]
-        x = np.concatenate([chunk.x for chunk in chunks])
-        return Dataset(x, np.concatenate([chunk.y for chunk in chunks]))
+        return Dataset.joined(chunks)
 
     @property
     def all_columns(self) -> Sequence[Column]:
@@ -68,6 +65,11 @@ class Schema(Options):
     def used(self) -> Sequence[InputColumn]:
         """The columns that are inputs."""
         return ()
+
+    @property
+    def content_columns(self) -> list[ContentColumn]:
+        """The columns of texts, tags or images. They are not among the `inputs`."""
+        return [column for column in self.used if isinstance(column, ContentColumn)]
 
     @property
     def missing(self) -> Sequence[str]:
@@ -111,7 +113,7 @@ class Schema(Options):
             )
 
     def feature_names(self) -> list[str]:
-        """A name for each position along the first axis of a sample."""
+        """A name for each position along the first axis of what `inputs` read."""
         return [f"x[{index}]" for index in range(self.shape[0])]
 
     def continuous_values(self) -> int:

@@ -5,7 +5,14 @@ from nntrain.engine.twins.activations import ActivationTwin
 from nntrain.engine.twins.attention import AttentionTwin
 from nntrain.engine.twins.base import Space, TeamOwn, Twin
 from nntrain.engine.twins.batch_norm import BatchNormTwin
-from nntrain.engine.twins.blocks import ConcatTwin, CopyTwin, GatedTwin, ResidualTwin, SequenceTwin
+from nntrain.engine.twins.blocks import (
+    ConcatTwin,
+    CopyTwin,
+    GatedTwin,
+    ResidualTwin,
+    SequenceTwin,
+    SliceTwin,
+)
 from nntrain.engine.twins.cached import (
     CachedAttentionTwin,
     CachedPositionsTwin,
@@ -14,7 +21,7 @@ from nntrain.engine.twins.cached import (
 from nntrain.engine.twins.convolution import ConvolutionTwin
 from nntrain.engine.twins.dense import DenseTwin, ScaledDenseTwin
 from nntrain.engine.twins.dropout import DropoutTwin
-from nntrain.engine.twins.embedding import EmbeddingTwin, PositionsTwin
+from nntrain.engine.twins.embedding import ClassTokenTwin, EmbeddingTwin, PositionsTwin
 from nntrain.engine.twins.layer_norm import LayerNormTwin, RMSNormTwin
 from nntrain.engine.twins.pooling import (
     AvgPoolTwin,
@@ -24,7 +31,8 @@ from nntrain.engine.twins.pooling import (
 )
 from nntrain.engine.twins.recurrent import RecurrentTwin
 from nntrain.engine.twins.softmax import LogSoftmaxTwin, SoftmaxTwin
-from nntrain.engine.twins.upsampling import ConvTransposeTwin, UpsampleTwin
+from nntrain.engine.twins.sparse import SparseDenseTwin
+from nntrain.engine.twins.upsampling import ConvTransposeTwin, ResizeTwin, UpsampleTwin
 from nntrain.layers import cached
 
 __all__ = [
@@ -51,6 +59,7 @@ TWINS: dict[Pattern, type[Twin]] = {
     (layers.AvgPool1d,): AvgPoolTwin,
     (layers.AvgPool2d,): AvgPoolTwin,
     (layers.BatchNorm,): BatchNormTwin,
+    (layers.ClassToken,): ClassTokenTwin,
     (layers.Concat,): ConcatTwin,
     (layers.Conv1d,): ConvolutionTwin,
     (layers.Conv2d,): ConvolutionTwin,
@@ -69,13 +78,17 @@ TWINS: dict[Pattern, type[Twin]] = {
     (layers.MaxPool1d,): MaxPoolTwin,
     (layers.MaxPool2d,): MaxPoolTwin,
     (layers.Positions,): PositionsTwin,
+    (layers.Pretrained,): SequenceTwin,
     (layers.Repeat,): SequenceTwin,
     (layers.Reshape,): CopyTwin,
     (layers.Residual,): ResidualTwin,
+    (layers.Resize,): ResizeTwin,
     (layers.RMSNorm,): RMSNormTwin,
     (layers.ScaledDense,): ScaledDenseTwin,
     (layers.Sequence,): SequenceTwin,
+    (layers.Slice,): SliceTwin,
     (layers.Softmax,): SoftmaxTwin,
+    (layers.SparseDense,): SparseDenseTwin,
     (layers.Upsample2d,): UpsampleTwin,
 }
 """The twin for each run of neighbouring layers. The first match wins, so the fused ones come first.

@@ -4,7 +4,6 @@ import math
 
 from nntrain.core.types import Array
 from nntrain.engine import primitives
-from nntrain.engine.kernels import kernel
 from nntrain.engine.twins.base import Space, TeamOwn, Twin
 from nntrain.layers.base import Part
 
@@ -15,6 +14,21 @@ class CopyTwin(Twin):
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
         own.team.elementwise(primitives.copy, (dy, dx))
+
+
+class SliceTwin(Twin):
+    def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
+        self._move(y, x, own, inward=False)
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
+        if own.needs_dx:
+            own.team.elementwise(primitives.clear, [dx])
+            self._move(dy, dx, own, inward=True)
+
+    def _move(self, part: Array, whole: Array, own: TeamOwn, inward: bool) -> None:
+        left = own.kept.start * math.prod(self.input_shape[1:])
+        flat = [array.reshape(len(array), -1) for array in (part, whole)]
+        own.team.rowwise(primitives.move_columns, flat, left, inward)
 
 
 class SequenceTwin(Twin):
@@ -75,28 +89,17 @@ class ConcatTwin(Twin):
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
         left = 0
         for branch in own.parts:
-            own.team.rowwise(_move_columns, (branch.forward(x), y), left, True)
+            own.team.rowwise(primitives.move_columns, (branch.forward(x), y), left, True)
             left += branch.y.shape[-1]
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
         left = 0
         for branch in own.parts:
             dbranch = own.dbranch.ravel()[: branch.y.size].reshape(branch.y.shape)
-            own.team.rowwise(_move_columns, (dbranch, dy), left, False)
+            own.team.rowwise(primitives.move_columns, (dbranch, dy), left, False)
             branch.backward(x, dbranch)
             if own.needs_dx:
                 own.team.elementwise(
                     primitives.add_to if left else primitives.copy, (branch.dx, dx)
                 )
             left += branch.y.shape[-1]
-
-
-@kernel
-def _move_columns(part: Array, whole: Array, left: int, inward: bool) -> None:
-    """Copy between `part` and its columns of `whole`."""
-    for row in range(len(part)):
-        columns = whole[row, left : left + part.shape[1]]
-        if inward:
-            primitives.copy(part[row], columns)
-        else:
-            primitives.copy(columns, part[row])

@@ -4,7 +4,7 @@ import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.engine.kernels import kernel
-from nntrain.engine.primitives import add, add_to, clear, copy, sum_rows
+from nntrain.engine.primitives import add, add_rows, add_to, clear, copy, move_columns, sum_rows
 from nntrain.engine.twins.base import TeamOwn, Twin
 from nntrain.layers.embedding import TokenError
 
@@ -22,11 +22,31 @@ class EmbeddingTwin(Twin):
 
 class PositionsTwin(Twin):
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
-        own.team.rowwise(_add_to_each, [a.reshape(len(x), -1) for a in (x, y)], own.weight.ravel())
+        weight = own.weight[: x.shape[1]].ravel()
+        own.team.rowwise(_add_to_each, [a.reshape(len(x), -1) for a in (x, y)], weight)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
-        sum_rows(dy.reshape(len(dy), -1), own.grad.weight.ravel())
+        clear(own.grad.weight.ravel())
+        add_rows(dy.reshape(len(dy), -1), own.grad.weight[: x.shape[1]].ravel())
         own.team.elementwise(copy, (dy, dx))
+
+
+class ClassTokenTwin(Twin):
+    def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
+        flat = [array.reshape(len(x), -1) for array in (x, y)]
+        own.team.rowwise(_start_each_with, flat[1:], own.weight.ravel())
+        own.team.rowwise(move_columns, flat, own.weight.size, True)
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
+        flat = [array.reshape(len(x), -1) for array in (dx, dy)]
+        sum_rows(dy[:, 0], own.grad.weight.ravel())
+        own.team.rowwise(move_columns, flat, own.weight.size, False)
+
+
+@kernel
+def _start_each_with(y: Array, first: Array) -> None:
+    for sample in range(len(y)):
+        copy(first, y[sample, : len(first)])
 
 
 @kernel

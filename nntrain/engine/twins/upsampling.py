@@ -21,6 +21,38 @@ class UpsampleTwin(Twin):
         own.team.split(len(x), lambda _, some: _between_sizes(dx[some], dy[some], True))
 
 
+class ResizeTwin(Twin):
+    """It mixes the columns and then the rows, and skips the matrices' many zeros."""
+
+    def prepare(self, *parts: Part) -> None:
+        self.space = Space(scratch={"half": (self.input_shape[0], *self.output_shape[1:])})
+
+    def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
+        self._along(2, own.c, x, own.half, own)
+        self._along(1, own.r, own.half, y, own)
+
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
+        if own.needs_dx:
+            self._along(1, own.r.T.copy(), dy, own.half, own)
+            self._along(2, own.c.T.copy(), own.half, dx, own)
+
+    def _along(self, axis: int, matrix: Array, given: Array, result: Array, own: TeamOwn) -> None:
+        given, result = (
+            a.reshape(math.prod(a.shape[:axis]), a.shape[axis], -1) for a in (given, result)
+        )
+        own.team.split(len(given), lambda _, some: _mix(matrix, given[some], result[some]))
+
+
+@kernel
+def _mix(matrix: Array, given: Array, result: Array) -> None:
+    clear(result.ravel())
+    for i in range(len(matrix)):
+        for j in range(matrix.shape[1]):
+            for n in range(len(given) if matrix[i, j] else 0):
+                for k in range(given.shape[2]):
+                    result[n, i, k] += matrix[i, j] * given[n, j, k]
+
+
 class ConvTransposeTwin(Twin):
     """One product turns every pixel of x into a whole window of y, and those are then added up."""
 

@@ -12,7 +12,7 @@ from nntrain.core.notices import notices
 from nntrain.core.wording import counted, listed
 
 HEIC_ENDINGS = (".heic", ".heif")
-_ENDINGS = (
+ENDINGS = (
     ".jpg",
     ".jpeg",
     ".jfif",
@@ -112,7 +112,7 @@ def find_images(root: Path, quietly: bool = False) -> list[Path]:
             if _is_hidden(name) or os.path.realpath(Path(folder, name)) in visited:
                 subfolders.remove(name)
                 skipped += 1
-        names = [name for name in files if name.lower().endswith(_ENDINGS) and not _is_hidden(name)]
+        names = [name for name in files if name.lower().endswith(ENDINGS) and not _is_hidden(name)]
         images += (Path(folder, name) for name in sorted(names))
         skipped += len(files) - len(names)
     if skipped and not quietly:

@@ -152,7 +152,7 @@ class CategoryReader(CellReader):
 
 
 class MappingReader(CellReader):
-    """Reads each distinct cell with a function."""
+    """Reads each distinct cell with a function, whose ValueError says what is wrong with one."""
 
     def __init__(self, table: Table, index: int, name: str, value: Callable[[str], float]) -> None:
         super().__init__(table, index, name)
@@ -160,8 +160,14 @@ class MappingReader(CellReader):
 
     def read(self, cells: Cells, rows: Array) -> Array:
         texts, index = distinct(cells)
-        values: Array = np.array([self.value(text) for text in texts], np.float64)[index]
-        return values
+        values = np.empty(len(texts))
+        for position, text in enumerate(texts):
+            try:
+                values[position] = self.value(text)
+            except ValueError as error:
+                place = self.table.place(int(rows[np.argmax(index == position)]))
+                raise InputError(f"{place}: column {quoted(self.name)} {error}") from error
+        return np.asarray(values[index])
 
 
 def sampled_texts(cells: Cells, reading: Reading, limit: int | None = 2000) -> Counter[str]:

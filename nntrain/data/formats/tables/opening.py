@@ -35,6 +35,12 @@ def open_table(source: Source, reading: Reading, expected: Sequence[str]) -> Tab
         return Frame(source.x, reading, {} if source.y is None else {expected[0]: source.y})
     if path.is_dir() or is_array_file(path):
         raise InputError(f"{source}: is not a table, but the model takes one. Give a CSV file.")
+    table = _open_file(source, path, reading, expected)
+    table.folder = path.parent
+    return table
+
+
+def _open_file(source: Source, path: Path, reading: Reading, expected: Sequence[str]) -> Table:
     name = inner_name(path)
     if is_zip(path) and name.endswith((*_PARQUET, *_WORKBOOKS)):
         raise InputError(f"{source}: holds {quoted(name)}, which is not text. Unzip it.")

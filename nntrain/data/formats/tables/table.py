@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,8 @@ _TOTALS = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|gesamt|totaal)\W*"
 class Table(ABC):
     delimiter: str | None = None
     """None where numbers are stored as numbers."""
+    folder = Path()
+    """What the paths in its cells are relative to."""
     edited_by_hand = False
     spells_numbers = False
     """Whether stored numbers reach the readers as text."""
@@ -105,6 +108,13 @@ class Table(ABC):
 
 def is_text(cells: Cells) -> bool:
     return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
+def is_list(cells: Cells) -> bool:
+    """Whether each cell is a list of strings."""
+    kind = cells.type
+    are_lists = pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    return bool(are_lists and is_text(cells.values))
 
 
 def as_text(cells: Cells) -> Cells:

@@ -15,6 +15,7 @@ from nntrain.data.formats.tables.opening import Frame
 from nntrain.data.formats.tables.rows import read_rows
 from nntrain.data.formats.tables.table import Table
 from nntrain.data.inputs import Column, InputColumn
+from nntrain.data.reading.tables.contents import Contents
 from nntrain.data.reading.tables.spelling import settle_spellings
 from nntrain.data.reading.tables.targets import TARGET_READERS, TargetReader
 from nntrain.tasks import Task
@@ -62,21 +63,24 @@ def read_matching(
         with problems:  # The other columns may have problems too.
             next(read_rows([first], readers))
         problems.raise_any()
-    chunks = chain([first], chunks)
+    chunks, contents = chain([first], chunks), Contents(table, settled[: len(inputs)])
 
     if labelled:
         targets = _target_reader(table, indices[-1], columns[indices[-1]], target)
-        for values, _ in read_rows(chunks, [*readers, targets]):
+        for values, chunk in read_rows(chunks, [*readers, targets]):
             present = ~np.isnan(values[:, -1])
             table.left_out["without a target"] += len(present) - int(present.sum())
             if present.any():
                 y = targets.encode(target.task, values[present, -1])
                 x = np.ascontiguousarray(values[present, :-1])
-                yield Dataset(x, y, labels=list(targets.counts))
+                yield Dataset(
+                    x, y, labels=list(targets.counts), contents=contents.of(chunk, present)
+                )
     else:
         for values, chunk in read_rows(chunks, readers):
             cells = {name: chunk[index] for name, index in kept.items()}
-            yield Dataset(np.ascontiguousarray(values), np.empty(0), kept=cells)
+            x = np.ascontiguousarray(values)
+            yield Dataset(x, np.empty(0), kept=cells, contents=contents.of(chunk))
 
     table.report_left_out()
     for reader in readers:

@@ -10,9 +10,17 @@ from nntrain.core.types import Array
 from nntrain.core.wording import listed, quoted, suggest
 from nntrain.data.formats.tables.cells import sampled_texts
 from nntrain.data.formats.tables.numbers import is_number
-from nntrain.data.formats.tables.table import Table
-from nntrain.data.inputs import COLUMNS, Column, InputColumn, UnusedColumn
-from nntrain.data.inputs.column import AN_ID, NOT_READABLE
+from nntrain.data.formats.tables.table import Table, is_list, is_text
+from nntrain.data.inputs import (
+    COLUMNS,
+    Column,
+    ImageColumn,
+    InputColumn,
+    TagsColumn,
+    TextColumn,
+    UnusedColumn,
+)
+from nntrain.data.inputs.column import AN_ID, LOST_IMAGES, NOT_READABLE
 from nntrain.data.inputs.names import names_a_time, names_an_id
 from nntrain.data.options import DataOptions, Kind
 from nntrain.data.reading.tables.kinds import infer_kind, mixture_note
@@ -52,6 +60,10 @@ def decide_columns(
             note = NOT_READABLE
         elif kind == "category":
             note = mixture_note(cells, table.reading)
+        is_open = index not in given and index != target_at and kind in ("category", "unused")
+        if is_open and (content := _content_column(table, sample, index)) is not None:
+            columns[index] = content
+            continue
         columns[index] = column_of(table, sample, index, kind, note)
 
     problems = Problems()
@@ -70,6 +82,20 @@ def decide_columns(
     problems.raise_any()
     _check_what_is_left(table, [own for index, own in columns.items() if index != target_at])
     return columns
+
+
+def _content_column(table: Table, sample: Sample, index: int) -> Column | None:
+    """A column of images, tags or text, if the cells are one of those."""
+    name, cells = table.names[index], sample.cells[index]
+    if table.reading.legacy or not (is_text(cells) or is_list(cells)):
+        return None
+    if not (counts := sampled_texts(cells, table.reading)):
+        return None
+    if ImageColumn.names_images(counts):
+        lost = UnusedColumn(name=name, note=LOST_IMAGES) if len(counts) > 20 else None
+        return ImageColumn.recognised(name, counts, table) or lost
+    tags = TagsColumn.recognised(name, counts, table)
+    return tags if tags or is_list(cells) else TextColumn.recognised(name, counts, table)
 
 
 def _given_kinds(

@@ -18,7 +18,7 @@ from nntrain.data.encoding.base import Encoder
 from nntrain.data.encoding.columns import ColumnEncoder
 from nntrain.data.formats.array_files import is_array_file, load_array, unmasked
 from nntrain.data.formats.tables.numbers import LARGEST
-from nntrain.data.inputs import Column, InputColumn, SavedColumn
+from nntrain.data.inputs import Column, InputColumn, SavedColumn, ValueColumn
 from nntrain.data.options import DataOptions, Reading, Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.tables.ranges import Ranges
@@ -46,9 +46,9 @@ class TableSchema(Schema):
     def used(self) -> list[InputColumn]:
         return [column for column in self.columns if isinstance(column, InputColumn)]
 
-    @property
-    def inputs(self) -> list[InputColumn]:
-        return self.used
+    @cached_property
+    def inputs(self) -> list[ValueColumn]:
+        return [column for column in self.used if isinstance(column, ValueColumn)]
 
     @property
     def all_columns(self) -> Sequence[Column]:
@@ -63,16 +63,16 @@ class TableSchema(Schema):
         return self.reading.missing or ()
 
     def feature_names(self) -> list[str]:
-        return [column.name for column in self.used]
+        return [column.name for column in self.inputs]
 
     def continuous_values(self) -> int:
         return sum(column.continuous for column in self.used)
 
     def split(self, x: Array) -> list[Array]:
-        return list(x.T)
+        return list(x.T[: len(self.inputs)])
 
     def fit_encoder(self, data: Dataset, rows: Array, options: DataOptions) -> Encoder:
-        return ColumnEncoder.fit(self.used, data, rows, self.target, options)
+        return ColumnEncoder.fit(self.inputs, data, rows, self.target, options)
 
     def continued(self, options: DataOptions) -> tuple[Self, DataOptions]:
         kinds = {fold_name(column.name): column.kind for column in self.used}

@@ -31,6 +31,7 @@ from nntrain.data.inputs import (
 from nntrain.data.inputs.names import names_a_class, names_a_count
 from nntrain.data.options import DataOptions, Reading
 from nntrain.data.reading.cache import Allocator
+from nntrain.data.reading.tables.contents import Contents
 from nntrain.data.reading.tables.kinds import infer_kind
 from nntrain.data.reading.tables.roles import column_of, decide_columns, locate
 from nntrain.data.reading.tables.sampling import Sample, draw_sample
@@ -91,8 +92,9 @@ def read_training_table(
     read_columns: list[Column] = [column for _, column in inputs]
     read_columns += [targets.column, *(column for column, _ in extra_columns.values())]
     summable = np.array([column.numeric for column in read_columns])
+    contents = Contents(table, inputs)
     x, rest, rows, ranges = _read_all(
-        table, sample, readers, targets, list(extras.values()), summable, allocate
+        table, sample, readers, targets, list(extras.values()), summable, allocate, contents
     )
     table.report_left_out()
 
@@ -137,7 +139,9 @@ def read_training_table(
             "delimiter": table.delimiter,
         }
     )
-    return schema, Dataset(x, y, extra.get("weight"), extra.get("split_by"))
+    return schema, Dataset(
+        x, y, extra.get("weight"), extra.get("split_by"), contents=contents.take(rows)
+    )
 
 
 def _require_numbers(table: Table, columns: dict[int, Column]) -> None:
@@ -241,6 +245,7 @@ def _read_all(
     extras: list[CellReader],
     summable: Array,
     allocate: Allocator,
+    contents: Contents,
 ) -> tuple[Array, Array, Array, Array]:
     """Read the rows that have a target. `summable` marks the columns that a totals row would add.
 
@@ -256,9 +261,10 @@ def _read_all(
     low, high = np.full(len(readers), np.inf), np.full(len(readers), -np.inf)
     seen = kept = 0
     whole = len(sample.rows) == sample.table_rows
-    for values, _ in read_rows([sample.cells] if whole else table.chunks(), readers):
+    for values, chunk in read_rows([sample.cells] if whole else table.chunks(), readers):
         if seen + len(values) > sample.table_rows:
             raise InputError(f"{table.label}: grew while it was being read. Try again.")
+        contents.add(chunk)
         present = ~np.isnan(values[:, len(inputs)])
         has_target[seen : seen + len(values)] = present
         seen += len(values)

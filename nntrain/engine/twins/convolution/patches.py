@@ -1,5 +1,6 @@
 """Convolution as its formula reads, on padded images."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,16 @@ class Patches(Padded):
         return super().scratch(images) | {"patches": (rows, columns)}
 
     @cached_property
+    def block(self) -> int:
+        """Each block copies all the weights, so with many filters it must hold more pixels."""
+        return max(super().block, self.filters // self.groups // math.prod(self.window.outputs))
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether each window is one pixel of x, so that P is x."""
+        return len(self.taps) == self.groups == 1 and self.window.outputs == self.window.inputs[:2]
+
+    @cached_property
     def firsts(self) -> Array:
         """Each group's first channel."""
         return np.arange(
@@ -41,6 +52,11 @@ class Patches(Padded):
             product,  # It needs Numba, a slow import.
         )
 
+        if self.is_dense:
+            multiply(
+                x.reshape(-1, x.shape[-1]), self._by_group(own.weight)[0], self._by_group(z)[0]
+            )
+            return
         places = self.firsts, self.corners[: len(x)].ravel(), self.columns
         product(self._pad(x, own, thread), places, self._by_group(own.weight), self._by_group(z))
 
@@ -55,7 +71,7 @@ class Patches(Padded):
         if not own.needs_dx:
             return
         room, weights = own.patches[thread], self._by_group(own.weight)
-        if len(self.taps) == self.groups == 1 and self.window.outputs == x.shape[1:3]:  # P is x.
+        if self.is_dense:
             multiply(dz[0], weights[0].T, dx.reshape(len(corners), -1))
             return
         with self._padded_gradient(dx, own, thread) as padded:
