@@ -6,11 +6,14 @@ import numpy as np
 
 from nntrain.core.errors import import_extra
 from nntrain.core.types import Array
+from nntrain.data.encoding.pairs import Pairs
 from nntrain.data.options import TaskName
+from nntrain.recipes.contents import sparse_recipe
 from nntrain.training import train
 
 import_extra("sklearn", "sklearn", "nntrain.sklearn")
 
+from scipy.sparse import csr_array, issparse  # noqa: E402
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
 from sklearn.utils import check_consistent_length, check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
@@ -18,10 +21,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["Classifier", "Regressor"]
 
+_MOST_DENSE_COLUMNS = 2_000
+
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """`model` is a list of layers, as in a config; left out, the whole recipe follows the data.
-    `settings` are as for `--set`: {"optimizer.lr": 3e-4}. Frames may hold words, dates and gaps.
+    `settings` are as for `--set`: {"optimizer.lr": 3e-4}. X is an array, a sparse matrix, a list of
+    texts, or a frame, which may hold every kind of column that a table can.
     """
 
     def __init__(
@@ -38,36 +44,62 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def _checked(self, x: Any, *y: Any, **options: Any) -> Any:
         """Frames stay as they are, so that their columns keep their kinds."""
-        if not (hasattr(x, "columns") and all(isinstance(name, str) for name in x.columns)):
-            return validate_data(
-                self, x, *y, dtype=np.float64, ensure_all_finite="allow-nan", **options
-            )
+        if not _is_frame(x) and not _are_texts(x):
+            rules = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "accept_sparse": "csr"}
+            return validate_data(self, x, *y, **rules, **options)
         if not y:
             return validate_data(self, x, skip_check_array=True, reset=False)
         target = validate_data(self, y=y[0], y_numeric=options["y_numeric"])
         check_consistent_length(x, target)
         return validate_data(self, x, skip_check_array=True), target
 
-    def _fit(self, x: Any, y: Array, task: TaskName) -> Self:
+    def _fit(self, x: Any, y: Array, task: TaskName, outputs: int) -> Self:
         seed = self.random_state
         if not isinstance(seed, int):
             seed = int(check_random_state(seed).randint(2**31))
-        config = {
-            "data": {"train": (x, y), "task": task},
-            "model": self.model,
-            "training": {"seed": seed},
-        }
+        config: dict[str, Any] = {"data": {}, "model": self.model, "training": {}}
+        self.pairs_ = None
+        if issparse(x) and self.model is None and x.shape[1] > _MOST_DENSE_COLUMNS:
+            self.pairs_ = Pairs.fitted(_without_gaps(x))
+            config = sparse_recipe(len(y), len(self.pairs_.columns), outputs)
+        if _are_texts(x):
+            config["data"]["columns"] = {"text": "text"}
+        config["data"] |= {"train": (self._converted(x), y), "task": task}
+        config["training"]["seed"] = seed
         self.model_ = train(config, settings=self.settings, save=False, threads=self.threads)
         return self
 
     def _rows(self, x: Any) -> Any:
         check_is_fitted(self, "model_")
-        return self._checked(x, reset=False)
+        return self._converted(self._checked(x, reset=False))
+
+    def _converted(self, x: Any) -> Any:
+        if self.pairs_ is not None:
+            return self.pairs_.of(_without_gaps(csr_array(x)))
+        if _are_texts(x):
+            import pyarrow  # It is slow to import.
+
+            return pyarrow.table({"text": [own if isinstance(own, str) else "" for own in x]})
+        return x.toarray() if issparse(x) else x
+
+
+def _is_frame(x: Any) -> bool:
+    return hasattr(x, "columns") and all(isinstance(name, str) for name in x.columns)
+
+
+def _are_texts(x: Any) -> bool:
+    is_flat = isinstance(x, list | tuple) or len(getattr(x, "shape", ())) == 1
+    return is_flat and any(isinstance(item, str) for item in x)
+
+
+def _without_gaps(matrix: Any) -> Any:
+    """In a sparse matrix, a gap is as good as the zero that most cells hold."""
+    return csr_array((np.nan_to_num(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -77,7 +109,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         X, y = self._checked(X, y, y_numeric=False, ensure_min_samples=2)
         check_classification_targets(y)
         self.classes_, indices = np.unique(y, return_inverse=True)
-        return self._fit(X, indices, "classification")
+        return self._fit(X, indices, "classification", len(self.classes_))
 
     def predict(self, X: Any) -> Array:
         rows = self._rows(X)
@@ -93,7 +125,7 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = self._checked(X, y, y_numeric=True, ensure_min_samples=2)
-        return self._fit(X, y.astype(np.float64), "regression")
+        return self._fit(X, y.astype(np.float64), "regression", 1)
 
     def predict(self, X: Any) -> Array:
         rows = self._rows(X)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import HealthCheck, settings
 
+from checkpoints import checkpoint
 from nntrain.cli import main
 
 settings.register_profile(
@@ -53,3 +54,11 @@ def cli(capsys):
         return result
 
     return run
+
+
+@pytest.fixture
+def tiny_encoders(monkeypatch):
+    """The recipes use tiny checkpoints in place of the default ones."""
+    monkeypatch.setattr("nntrain.recipes.encoders.IMAGE_ENCODER", checkpoint("dinov2"))
+    monkeypatch.setattr("nntrain.recipes.encoders.TEXT_ENCODER", checkpoint("bert"))
+    monkeypatch.setattr("nntrain.recipes.encoders.QUICK_TEXT_ENCODER", checkpoint("distilbert"))

@@ -6,6 +6,8 @@ from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
+import pandas as pd
+from PIL import Image
 
 import nntrain
 from nntrain.config import Document
@@ -89,3 +91,30 @@ def weights_of(model):
 def run_exported(model, feed):
     export(model, Path("model.onnx"))
     return onnxruntime.InferenceSession("model.onnx").run(None, feed)[0]
+
+
+def reviews(rows=120, seed=0):
+    """Only one word of each text tells its class."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % 2
+    verdicts = [["bad", "awful", "poor"], ["good", "great", "fine"]]
+    filling = ["the", "a", "food", "film", "was", "is", "very", "and"]
+    texts = [
+        " ".join(
+            rng.permutation([*rng.choice(filling, rng.integers(4, 9)), rng.choice(verdicts[own])])
+        )
+        for own in y
+    ]
+    return pd.DataFrame({"review": texts, "y": np.array(["no", "yes"])[y]})
+
+
+def save_bars(folder, count=60, seed=0):
+    """Images in class folders, and a frame that lists them."""
+    rng, rows = np.random.default_rng(seed), []
+    for index in range(count):
+        label, pixels = ["across", "upright"][index % 2], rng.integers(0, 60, (16, 16))
+        pixels[:: rng.integers(3, 6)] += 190
+        (path := Path(folder, label, f"{index}.png")).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray((pixels.T if index % 2 else pixels).astype(np.uint8)).save(path)
+        rows.append({"file": path.as_posix(), "y": label})
+    return pd.DataFrame(rows)

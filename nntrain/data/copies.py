@@ -16,11 +16,12 @@ _FEW_ROWS = 10
 _COPIED_TOKENS, _HASHED_TOKENS = 32, 1 << 14
 
 
-def find_copies(data: Dataset) -> Array | None:
+def find_copies(data: Dataset, by_chance: bool = True) -> Array | None:
     """A number for each row, which it shares with its copies. None if there are no copies.
 
     Equal inputs are not always copies. With a few columns of a few values each, new rows will
     repeat the training rows too, and holding out whole combinations would only harm the model.
+    Without `by_chance`, the rows hold texts or images, which no chance makes equal.
     """
     hashes = row_hashes(data.x)
     ordered = np.sort(hashes)
@@ -32,7 +33,7 @@ def find_copies(data: Dataset) -> Array | None:
     )
     originals = rows[first[group]]
     equal, pairs = np.sum(sizes * (sizes - 1.0)) / 2, len(data) * (len(data) - 1.0) / 2
-    if _chance_explains(equal, pairs, data.x):
+    if by_chance and _chance_explains(equal, pairs, data.x):
         return None
     # Many rows with one input and unlike targets are separate observations of a common case.
     differs = (data.y[rows] != data.y[originals]).reshape(len(rows), -1).any(axis=1)
@@ -51,13 +52,26 @@ def find_copies(data: Dataset) -> Array | None:
     return copies
 
 
-def copied_from(train: Array, copies: Array | None, other: Array) -> Array:
+def sharing_a_cell(cells: Array, y: Array) -> Array:
+    """Like `find_copies`, for one column of texts or images. A row with the same photo as another
+    would flatter the score whatever else it holds, but a text that many rows have is a category.
+    """
+    _, first, group, sizes = np.unique(
+        cells, return_index=True, return_inverse=True, return_counts=True, equal_nan=False
+    )
+    differs = np.bincount(group, (y != y[first[group]]).reshape(len(y), -1).any(axis=1)) > 0
+    together = (sizes <= _FEW_ROWS) | (~differs & (sizes <= len(y) / 5))
+    return np.where(together[group], first[group], np.arange(len(y)))
+
+
+def copied_from(train: Array, copies: Array | None, other: Array, by_chance: bool = True) -> Array:
     """Which rows of `other` are copies of rows of `train`, whose own `copies` are known."""
     levels, first, counts = np.unique(row_hashes(train), return_index=True, return_counts=True)
     hashes = row_hashes(other.astype(train.dtype, copy=False))
     found = np.searchsorted(levels[:-1], hashes)
     matches = np.where(levels[found] == hashes, counts[found], 0)
-    if not matches.any() or _chance_explains(matches.sum(), len(train) * len(other), train):
+    equal, pairs = matches.sum(), len(train) * len(other)
+    if not equal or (by_chance and _chance_explains(equal, pairs, train)):
         return np.zeros(len(other), bool)
     is_common_case = matches > _FEW_ROWS
     if copies is not None:

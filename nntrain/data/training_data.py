@@ -9,7 +9,7 @@ from nntrain.core.errors import InputError, SettingError
 from nntrain.core.notices import notices
 from nntrain.core.types import Array
 from nntrain.core.wording import counted
-from nntrain.data.copies import copied_from, copied_windows, find_copies, joined
+from nntrain.data.copies import copied_from, copied_windows, find_copies, joined, sharing_a_cell
 from nntrain.data.dataset import Dataset, Text
 from nntrain.data.leaks import score_warnings
 from nntrain.data.options import DataOptions, Source
@@ -56,8 +56,11 @@ class TrainingData:
         else:
             if options.split == "time" and options.split_by is None:
                 train = replace(train, split_key=np.arange(len(train), dtype=float))
-            copies = find_copies(train) if options.groups_alike_rows else None
+            unique = _texts_and_images(schema) if options.groups_alike_rows else []
+            copies = find_copies(train, not unique) if options.groups_alike_rows else None
             train, distinct = _with_groups(train, copies, options, schema.sample_name)
+            for column in unique:
+                train = _with_shared_cells(train, column)
             train = replace(train, inner_folds=inner_folds(train, by_position=options.legacy))
             for warning in score_warnings(schema, train, options):
                 notices.warning(warning)
@@ -143,6 +146,17 @@ def _with_groups(
     return replace(train, groups=groups), len(train) - extra
 
 
+def _texts_and_images(schema: Schema) -> list[int]:
+    return [index for index, column in enumerate(schema.used) if column.kind in ("text", "image")]
+
+
+def _with_shared_cells(train: Dataset, column: int) -> Dataset:
+    shared = sharing_a_cell(train.x[:, column], train.y)
+    if np.array_equal(shared, np.arange(len(train))):
+        return train
+    return replace(train, groups=shared if train.groups is None else joined(train.groups, shared))
+
+
 def _read_validation(
     schema: Schema, train: Dataset, copies: Array | None, options: DataOptions
 ) -> Dataset:
@@ -156,10 +170,11 @@ def _read_validation(
     if not kept.all():
         unknown = counted(int((~kept).sum()), "row")
         notices.warning(f"{source}: left out {unknown} of classes not in training.")
-    if options.groups_alike_rows and (copied := kept & copied_from(train.x, copies, rows.x)).any():
-        if copied.sum() == kept.sum():  # Validating on the training rows is a choice.
+    if options.groups_alike_rows:
+        copied = kept & copied_from(train.x, copies, rows.x, not _texts_and_images(schema))
+        if copied.any() and copied.sum() == kept.sum():  # Validating on training rows is a choice.
             notices.warning(f"{source}: only repeats training data, so its score is too good.")
-        else:
+        elif copied.any():
             found = counted(int(copied.sum()), schema.sample_name)
             notices.warning(f"{source}: left out {found} that training has too.")
             kept &= ~copied

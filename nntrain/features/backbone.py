@@ -64,7 +64,7 @@ class Backbone:
         """
         features = np.empty((len(samples), self.width), np.float32)
         if not remember:
-            self._run(samples, np.arange(len(samples)), features, lambda rows: None)
+            self._run(samples, np.arange(len(samples)), features, None)
             return features
         # Any change to what is computed shows in the layers, the checksum or the pixels' scale.
         start = hashlib.sha256(self.layer.model_dump_json(include={"checksum", "layers"}).encode())
@@ -84,11 +84,13 @@ class Backbone:
         samples: Sequence[Array] | Array,
         rows: Array,
         features: Array,
-        finished: Callable[[Array], None],
+        store: Callable[[Array], None] | None,
     ) -> None:
         batches = list(self._batches(samples, rows))
         pending, cores = iter(batches), self.network.cores
-        progress = _Progress(self, [len(some) * shape[0] for shape, some in batches], len(rows))
+        work = sum(len(some) * shape[0] for shape, some in batches)
+        # Rows to predict come in chunks, and the time for one chunk would mislead.
+        progress = _Progress(self, work, len(rows), estimates=store is not None)
 
         def take_batches(thread: int, _: slice) -> None:
             try:
@@ -101,7 +103,8 @@ class Backbone:
                         given[: len(samples[row])] = samples[row]
                     batch.forward()
                     features[some] = batch.y
-                    finished(some)
+                    if store is not None:
+                        store(some)
                     progress.add(len(some), len(some) * shape[0])
             finally:
                 deque(pending, 0)  # After an error or Ctrl-C, leave none for the other threads.
@@ -143,8 +146,9 @@ class Backbone:
 class _Progress:
     """After the first second, it says how long the rest will take."""
 
-    def __init__(self, backbone: Backbone, work: list[int], samples: int) -> None:
-        self.name, self.samples, self.work = backbone.layer.name, samples, sum(work)
+    def __init__(self, backbone: Backbone, work: int, samples: int, estimates: bool) -> None:
+        self.name, self.samples, self.work = backbone.layer.name, samples, work
+        self.estimates = estimates
         self.noun = "text" if backbone.takes_text else "image"
         self.samples_done = self.work_done = 0
         self.began: float | None = None
@@ -161,7 +165,8 @@ class _Progress:
             seconds = perf_counter() - self.began
             if not self.has_spoken and seconds > _SECONDS_TO_MEASURE:
                 self.has_spoken = True
-                if (whole := seconds * self.work / self.work_done) > _SECONDS_WORTH_SAYING:
+                whole = seconds * self.work / self.work_done
+                if self.estimates and whole > _SECONDS_WORTH_SAYING:
                     notices.info(
                         f"Running {self.name} on {counted(self.samples, self.noun)} will take "
                         f"about {spell_duration(round(whole))}."

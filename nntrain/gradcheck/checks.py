@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from nntrain.config.plugins import Plugins, blame_plugin
-from nntrain.core.errors import InputError, PluginError, spell_key
+from nntrain.core.errors import InputError, Key, PluginError, spell_key
 from nntrain.core.options import fold_name
 from nntrain.core.types import Engine, Shape
 from nntrain.core.wording import quoted, spell_shape, suggest
@@ -14,7 +14,8 @@ from nntrain.engine.threads import single_threaded_blas
 from nntrain.engine.twins import TWINS
 from nntrain.gradcheck import findings as find
 from nntrain.gradcheck.verdicts import Check, Finding
-from nntrain.layers import Layer
+from nntrain.layers import Layer, Pretrained
+from nntrain.layers.base import Part
 from nntrain.losses import Loss
 from nntrain.network.head import Head
 from nntrain.network.planning import plan_stack, written_parts
@@ -58,19 +59,36 @@ def check_stack(
 ) -> Iterator[Check]:
     """Each layer at its own shape, the loss, and then all of them together."""
     root = plan_stack(head.stack, shape)
-    distinct = {(key, part.input_shape): part for key, part in written_parts(root)}
     planned: list[_Planned] = []
-    for (key, shape_there), part in sorted(
-        distinct.items(), key=lambda p: p[1].layer.is_built_in()
-    ):
+    for key, part in sorted(_distinct_parts(root), key=lambda p: p[1].layer.is_built_in()):
         kind = part.layer.type_name()
-        findings = _on_shape(part.layer, shape_there, seed, engine)
+        findings = _on_shape(part.layer, part.input_shape, seed, engine)
         planned.append((f"{spell_key(key)} {kind}", kind, findings))
     loss = head.loss.type_name()
     findings = _on_loss(head.loss, root.plan.shape[-1], seed, engine, head.loss_gets_probabilities)
     planned.append((loss, loss, findings))
-    whole = find.network_findings(head.trained(engine), head.loss, shape, seed, engine)
-    return _run_chosen([*planned, ("whole network", "", whole)], only)
+    (first, *rest), name = head.trained(engine), "whole network"
+    if isinstance(first, Pretrained):
+        first, name = _without_repeats(root.plan.parts[0]), f"{name}, without repeated blocks"
+    whole = find.network_findings([first, *rest], head.loss, shape, seed, engine)
+    return _run_chosen([*planned, (name, "", whole)], only)
+
+
+def _distinct_parts(root: Part) -> Iterable[tuple[Key, Part]]:
+    """A pretrained network is large, so only its single layers count, and equal ones only once."""
+    is_pretrained = isinstance(root.plan.parts[0].layer, Pretrained)
+    found: dict[tuple[object, Shape], tuple[Key, Part]] = {}
+    for key, part in written_parts(root):
+        if not (is_pretrained and key[1] == 0):
+            found.setdefault((key, part.input_shape), (key, part))
+        elif not any(written_parts(part)):
+            found.setdefault((repr(part.layer), part.input_shape), (key, part))
+    return found.values()
+
+
+def _without_repeats(pretrained: Part) -> Layer:
+    distinct = {(repr(part.layer), part.input_shape): part.layer for part in pretrained.plan.parts}
+    return pretrained.layer.model_copy(update={"layers": tuple(distinct.values())})
 
 
 def run_check(name: str, findings: Iterable[Finding]) -> Check:

@@ -46,11 +46,16 @@ class CachedContinuation(Continuation):
         super().__init__(network)
         self.network = network.rebuilt(with_caches(network.layers, self.context), (1,))
         self.network.batch(self.context, training=False)  # Buffers are allocated once.
-        self._first_state = self.network.arena.state().copy()
+        # A frozen block's caches lie outside the arena's slice of state.
+        arrays = self.network.arena.named(self.network.arena.values)
+        parts = self.network.plan.walk()
+        names = (f"{prefix}.{name}" for prefix, part, _ in parts for name in part.plan.state)
+        self._state = [(arrays[name], arrays[name].copy()) for name in names]
 
     def restart(self) -> None:
         super().restart()
-        self.network.arena.state()[...] = self._first_state
+        for array, first in self._state:
+            array[...] = first
 
     def _last_outputs(self, new: int) -> Array:
         batch = self.network.batch(new, training=False)

@@ -16,7 +16,7 @@ from nntrain.core.wording import quoted
 from nntrain.pretrained.hub import Files
 
 _WEIGHTS = "model.safetensors"
-_PREFIXES = ("", "bert.", "distilbert.", "roberta.", "transformer.", "vit.", "dinov2.", "resnet.")
+_PREFIXES = "bert.", "distilbert.", "roberta.", "vit.", "dinov2.", "resnet.", "transformer."
 """A checkpoint with a head on its network puts one of these before the network's names."""
 
 
@@ -67,6 +67,11 @@ class Checkpoint:
             values = (np.frombuffer(stored["data"], "<u2").astype(np.uint32) << 16).view("f4")
         else:
             values = np.frombuffer(stored["data"], _FLOATS[stored["dtype"]])
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"{self.name}: its tensor {quoted(name)} holds values that are not finite. Use "
+                "another checkpoint."
+            )
         return values.astype(np.float32, copy=False).reshape(stored["shape"])
 
     @cached_property
@@ -95,7 +100,8 @@ _FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 def _usual_name(name: str) -> str:
     """The first BERT checkpoints call a norm's weight and bias gamma and beta."""
-    name = min((name.removeprefix(prefix) for prefix in _PREFIXES), key=len)
+    for prefix in _PREFIXES:
+        name = name.removeprefix(prefix)
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 

@@ -33,6 +33,7 @@ class Files:
         return path
 
     def _from_hub(self, file: str) -> Path | None:
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # Only the download may be sent.
         import huggingface_hub as hub  # It is slow to import.
         from huggingface_hub import errors
 

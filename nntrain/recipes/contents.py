@@ -21,12 +21,6 @@ from nntrain.recipes.images import convolutions, image_recipe
 from nntrain.recipes.tables import hidden_layers, table_recipe
 
 _CHARACTERS_IN_A_TOKEN = 4
-_TEXT_CHOICES = (
-    (encoders.TEXT_ENCODER, 256, 400_000),
-    (encoders.QUICK_TEXT_ENCODER, 128, 1_200_000),
-    (encoders.QUICK_TEXT_ENCODER, 32, 1_200_000),
-)
-"""From the best to the cheapest: an encoder, the tokens that it reads of a text, and of all."""
 _BY_NGRAMS = "text is learned from its n-grams alone"
 
 
@@ -66,6 +60,12 @@ def content_recipe(data: TrainingData, options: DataOptions, source: Model | Non
     recipe["data"]["encoders"] = chosen
     recipe["model"] = [{"type": "concat", "branches": branches}, recipe["model"][-1]]
     return recipe | sparse_training(rows)
+
+
+def sparse_recipe(rows: int, inputs: int, outputs: int) -> Recipe:
+    """For samples that are the pairs of a sparse matrix."""
+    model = [on_sparse(outputs)[0] | {"inputs": inputs}, "dense"]
+    return {"data": {"numbers": "raw"}, "model": model} | sparse_training(rows)
 
 
 def sparse_training(rows: int) -> Recipe:
@@ -112,10 +112,17 @@ def _text_encoders(texts: dict[str, Array], options: DataOptions) -> dict[str, A
             )
     if not lengths:
         return {}
-    for encoder, limit, most in _TEXT_CHOICES:
+    # From the best to the cheapest: an encoder, the tokens that it reads of a text, and of all.
+    choices = (
+        (encoders.TEXT_ENCODER, 256, 400_000),
+        (encoders.QUICK_TEXT_ENCODER, 128, 1_200_000),
+        (encoders.QUICK_TEXT_ENCODER, 32, 1_200_000),
+    )
+    for encoder, limit, most in choices:
         if sum(np.minimum(own, limit).sum() for own in lengths.values()) <= most:
-            if encoders.fetched(encoder, _BY_NGRAMS) is None:
+            if (blueprint := encoders.fetched(encoder, _BY_NGRAMS)) is None:
                 return {}
+            limit = min(limit, blueprint.most_tokens)
             sizes = {name: between(32, 2 * own.max(), limit) for name, own in lengths.items()}
             return {name: {"name": encoder, "size": size} for name, size in sizes.items()}
     notices.info(

@@ -6,15 +6,19 @@ from nntrain.core.types import Array, Shape
 from nntrain.tasks.labels import from_one_hot
 
 
-def infer_task(values: Array, named_count: bool = False, named_class: bool = False) -> str:
+def infer_task(values: Array, named_amount: bool = False, named_class: bool = False) -> str:
     """Numbers are classes when there are two of them, or when they look like codes.
 
-    The other arguments say whether the target's name speaks of a count, or of a class.
+    The other arguments say whether the target's name speaks of an amount, or of a class.
     """
     levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(levels) <= 2:
         return "classification"
-    if np.any(levels != np.round(levels)) or counts.mean() < 3 or (named_count and not named_class):
+    if (
+        np.any(levels != np.round(levels))
+        or counts.mean() < 3
+        or (named_amount and not named_class)
+    ):
         return "regression"
     consecutive = levels[-1] - levels[0] == len(levels) - 1
     if len(levels) > 20:

@@ -86,14 +86,18 @@ def test_useless_columns_are_left_out_and_named():
     assert {column.name: (column.kind, column.note) for column in read(frame)[0].columns} == {
         "row": ("unused", "a saved row index"),
         "code": ("unused", "an id or a name"),
-        "remark": ("unused", "free text"),
+        "remark": ("text", ""),
         "same": ("unused", "constant"),
         "blank": ("unused", "empty"),
         "income": ("number", ""),
         "doors": ("category", "mixes numbers and words"),
     }
     schema, _ = read(frame, columns={"ROW": "number", "income": "category"}, ignore=["doors"])
-    assert [(c.name, c.kind) for c in schema.used] == [("row", "number"), ("income", "category")]
+    assert [(c.name, c.kind) for c in schema.used] == [
+        ("row", "number"),
+        ("remark", "text"),
+        ("income", "category"),
+    ]
 
 
 @pytest.mark.parametrize("numbers", ["standard", "bins"])

@@ -72,7 +72,7 @@ def test_a_target_with_a_class_for_nearly_every_row_is_refused():
 
 
 def test_a_model_that_learned_nothing_says_so(caplog):
-    texts = [f"a review of some length, number {n}" for n in range(200)]
+    texts = [f"R-{n}" for n in range(200)]
     nntrain.train(frame(np.arange(200) % 2, title=texts, review=texts), target="y", save=False)
     assert 'can learn only from "x"' in caplog.text
     assert 'no better than always answering "0". It could not use "title", "review"' in caplog.text
@@ -87,3 +87,11 @@ def test_gap_codes_are_found_beside_each_other_and_in_a_test_file(cli):
     with pytest.raises(InputError, match="holds -999"):
         read("test.csv", missing=["unknown"])
     assert "holds -999" in cli("eval", "run", "test.csv", status=2).err
+
+
+def test_a_rating_is_a_number_whatever_its_shares():
+    stars = np.repeat([1, 2, 3, 4, 5], [30, 10, 15, 35, 110])
+    assert (
+        read(frame(stars).rename(columns={"y": "Rating"}), "Rating")[0].target.kind == "regression"
+    )
+    assert read(frame(stars))[0].target.kind == "classification"

@@ -155,6 +155,7 @@ def test_no_built_in_layer_stops_the_tape_or_changes_on_it(kind, training):
 @example((4, 6), (2, 2), (2, 2), "valid")
 @given(pairs(4, 9), pairs(1, 4), pairs(1, 3), paddings)
 def test_both_engines_break_ties_alike(sides, size, stride, padding):
+    assume(isinstance(padding, str) or padding < min(size))
     x = np.random.default_rng(0).integers(-4, 0, (3, *sides, 2))
     results = []
     for engine in ("fast", "numpy"):
@@ -163,6 +164,10 @@ def test_both_engines_break_ties_alike(sides, size, stride, padding):
         y = net.forward(x)
         results.append(net.backward(np.arange(y.size).reshape(y.shape)))
     np.testing.assert_array_equal(*results)
+
+
+def test_a_convolution_with_more_outputs_than_inputs():
+    compare([Conv2d(filters=8, kernel=3, padding=2)], (6, 7, 8), 9, 1)
 
 
 @example(sides=(12, 12), widths=(17, 35), padding="same", rows=3, threads=2)

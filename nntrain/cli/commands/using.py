@@ -107,7 +107,12 @@ def predict(
 
 
 def generate(
-    run: Annotated[Path | None, typer.Argument(help=f"{RUN_HELP} By default, the latest.")] = None,
+    run: Annotated[
+        Path | None,
+        typer.Argument(
+            help=f"{RUN_HELP} By default, the latest. Or a GPT-2: OWNER/NAME or its folder."
+        ),
+    ] = None,
     prompt: Annotated[str, typer.Option(metavar="TEXT", help="What to continue.")] = "",
     length: Annotated[int, typer.Option(min=0, metavar="N", help="How many tokens to add.")] = 500,
     temperature: Annotated[
@@ -125,9 +130,13 @@ def generate(
 ) -> None:
     """Write text with a language model."""
     from nntrain.cli.terminal import stream
+    from nntrain.model.published import names_a_checkpoint, published_model
     from nntrain.runs.folder import Run
 
-    model = nntrain.load(run or Run.latest().folder, plugins_from(plugin), threads, engine)
+    if run is not None and names_a_checkpoint(run):
+        model = published_model(run.as_posix(), threads, engine)
+    else:
+        model = nntrain.load(run or Run.latest().folder, plugins_from(plugin), threads, engine)
     stream(chain([prompt], model.stream(prompt, length, temperature, top_k, seed)))
 
 

@@ -28,6 +28,7 @@ _CLASSES = {
     "state",
 }
 _COUNTS = {"count", "counts", "cnt", "num", "n", "quantity", "qty", "total", "times"}
+_RATINGS = {"rating", "ratings", "stars", "score"}
 _DURATIONS = {"duration", "elapsed", "length", "runtime", "pace", "lap"}
 
 
@@ -78,9 +79,10 @@ def names_a_class(name: str) -> bool:
     return _words(name)[-1] in (*_CLASSES, "id")
 
 
-def names_a_count(name: str) -> bool:
+def names_an_amount(name: str) -> bool:
+    """A count or a rating."""
     words = _words(name)
-    return bool(_COUNTS & set(words)) or words[:2] in (("number", "of"), ("no", "of"))
+    return bool((_COUNTS | _RATINGS) & set(words)) or words[:2] in (("number", "of"), ("no", "of"))
 
 
 @functools.lru_cache(maxsize=16)

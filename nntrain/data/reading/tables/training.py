@@ -28,7 +28,7 @@ from nntrain.data.inputs import (
     NumberColumn,
     UnitColumn,
 )
-from nntrain.data.inputs.names import names_a_class, names_a_count
+from nntrain.data.inputs.names import names_a_class, names_an_amount
 from nntrain.data.options import DataOptions, Reading
 from nntrain.data.reading.cache import Allocator
 from nntrain.data.reading.tables.contents import Contents
@@ -189,7 +189,7 @@ def _choose_task(
         if column.duration or column.abbreviated:
             inferred = Regression.kind
         elif not any(text[:1] == "0" and text[1:].isdigit() for text in texts):  # 007 is a code.
-            inferred = infer_task(values, names_a_count(column.name), names_a_class(column.name))
+            inferred = infer_task(values, names_an_amount(column.name), names_a_class(column.name))
     return TASKS[options.task or inferred]
 
 

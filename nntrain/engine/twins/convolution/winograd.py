@@ -39,6 +39,8 @@ class Winograd(Method):
         plain = all((axis.size, axis.stride, axis.dilation) == (size, 1, 1) for axis in window[:2])
         if not plain or size not in (3, 5) or groups > 1 or min(window.channels, filters) < 8:
             return False
+        if any(np.greater(window.outputs, window.inputs[:2])):  # Its scratch fits the input.
+            return False
         # Of the three products, the two in backward have the input's number of tiles.
         tiles = (_tiles(window.outputs, size) + 2 * _tiles(window.inputs, size)) / 3
         return 36 * tiles < 0.6 * size**2 * math.prod(window.outputs)
