@@ -7,23 +7,8 @@ import numpy as np
 from safetensors.numpy import save_file
 
 WIDTH, INNER, STEPS = 16, 24, 40
-WORDS = [
-    "the",
-    "a",
-    "food",
-    "film",
-    "was",
-    "is",
-    "very",
-    "good",
-    "great",
-    "fine",
-    "bad",
-    "awful",
-    "poor",
-    "and",
-    "not",
-]
+WORDS = ["the", "a", "food", "film", "was", "is", "very", "good", "great", "fine", "bad", "awful"]
+WORDS += ["poor", "and", "not"]
 LETTERS = "abcdefghijklmnopqrstuvwxyz0123456789.,!"
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *LETTERS, *(f"##{own}" for own in LETTERS)]
 VOCABULARY += [word for word in WORDS if word not in VOCABULARY]

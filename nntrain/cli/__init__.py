@@ -64,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         notices.setLevel(logging.NOTSET)
 
 
-def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+def _repeat_lost_interrupt(unraisable: sys.UnraisableHookArgs) -> None:
     """Python drops a Ctrl-C that falls within one of the compiler's callbacks."""
     if unraisable.exc_type is KeyboardInterrupt:
         threading.Timer(0.02, _thread.interrupt_main).start()

@@ -37,7 +37,7 @@ Scheduler = Annotated[
 ]
 
 
-def plugins_from(paths: list[Path] | None) -> "Plugins":
+def plugins_from(paths: list[Path] | None) -> Plugins:
     from nntrain.config.plugins import load_plugins
 
     return load_plugins(paths or ())
@@ -48,7 +48,7 @@ def document_from(
     settings: list[str] | None,
     target: str | None = None,
     ignore: list[str] | None = None,
-) -> "Document":
+) -> Document:
     from nntrain.config.document import Document, parse_setting
     from nntrain.core.errors import InputError
     from nntrain.core.files import MODEL_FILE, shown

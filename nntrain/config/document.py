@@ -41,7 +41,7 @@ class Document:
     @staticmethod
     def of(
         given: Any, settings: Iterable[Setting] = (), target: str | None = None, ignore: Any = None
-    ) -> "Document":
+    ) -> Document:
         """From a YAML file, a config as a dict, or data to train on without a config."""
         named = (("data.target", target), (_ALSO_IGNORE, ignore or None))
         settings = (*settings, *(setting for setting in named if setting[1] is not None))
@@ -58,7 +58,7 @@ class Document:
         return Document({"data": {"train": path}}, name, settings=settings)
 
     @staticmethod
-    def read(path: Path) -> "Document":
+    def read(path: Path) -> Document:
         label = shown(path)
         try:
             if path.stat().st_size > MAX_BYTES:
@@ -92,7 +92,7 @@ class Document:
     def needs_recipe(self) -> bool:
         return self.values.get("model") is None and "model" not in dict(self.settings)
 
-    def completed(self, recipe: Mapping[str, Any] | None) -> "Document":
+    def completed(self, recipe: Mapping[str, Any] | None) -> Document:
         """Merge the three sources: `--set` overrides the file, which overrides `recipe`."""
         types = {
             key.removesuffix(".type"): kind for key, kind in self.settings if key.endswith(".type")

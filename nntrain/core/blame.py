@@ -16,7 +16,7 @@ def blaming(choice: Choice, method: str) -> Iterator[None]:
     """Give an error in a method of a user's class its file and line."""
     try:
         yield
-    except (PluginError, MemoryError):
+    except PluginError, MemoryError:
         raise
     except BdbQuit:  # The user has left the debugger, and means to stop.
         raise KeyboardInterrupt from None
@@ -57,7 +57,7 @@ def defined_at(kind: type) -> str:
     file = getattr(sys.modules.get(kind.__module__), "__file__", kind.__module__)
     try:
         return f"{file}:{inspect.getsourcelines(kind)[1]}"
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return str(file)
 
 

@@ -22,7 +22,7 @@ class SettingError(InputError):
     def __str__(self) -> str:
         return f"{spell_key(self.key)} {self.message}".strip()
 
-    def under(self, *parents: str | int) -> "SettingError":
+    def under(self, *parents: str | int) -> SettingError:
         return SettingError(self.message, (*parents, *self.key))
 
 

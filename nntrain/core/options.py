@@ -85,7 +85,7 @@ class Choice(Options):
         ).lower()
 
     @classmethod
-    def known(cls, plugins: Iterable[type["Choice"]] = ()) -> dict[str, type[Self]]:
+    def known(cls, plugins: Iterable[type[Choice]] = ()) -> dict[str, type[Self]]:
         """Every member of the family by its folded name. A plugin takes a built-in's place."""
         built_in = [kind for kind in _descendants(cls) if kind.is_built_in() and kind.listed]
         kinds: list[Any] = [*built_in, *plugins]
@@ -96,7 +96,7 @@ class Choice(Options):
         }
 
     @classmethod
-    def named(cls, name: str, plugins: Iterable[type["Choice"]] = ()) -> type[Self]:
+    def named(cls, name: str, plugins: Iterable[type[Choice]] = ()) -> type[Self]:
         known = cls.known(plugins)
         if fold_name(name) not in known:
             hint = suggest(name, [kind.type_name() for kind in known.values()])

@@ -89,7 +89,7 @@ def joined(groups: Array, copies: Array) -> Array:
             np.minimum.at(lowest, key, merged)
             merged = lowest[key]
         if np.array_equal(merged, before):
-            largest, limit = np.bincount(merged).max(), 2 * np.bincount(groups).max()
+            largest, limit = np.bincount(merged).max(), 2 * int(np.bincount(groups).max())
             return merged if largest <= max(limit, len(groups) / 10) else groups
     return groups
 

@@ -39,13 +39,13 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.x)
 
-    def take(self, rows: Array | slice) -> "Dataset":
+    def take(self, rows: Array | slice) -> Dataset:
         """The inputs and targets of some rows."""
         contents = {name: own[rows] for name, own in self.contents.items()}
         return Dataset(self.x[rows], self.y[rows] if len(self.y) else self.y, contents=contents)
 
     @staticmethod
-    def joined(parts: Sequence["Dataset"]) -> "Dataset":
+    def joined(parts: Sequence[Dataset]) -> Dataset:
         """The inputs and targets of all the parts."""
         if len(parts) == 1:
             return parts[0]
@@ -57,11 +57,11 @@ class Dataset:
         return Dataset(x, y, contents=contents)
 
     @property
-    def for_batches(self) -> "Dataset":
+    def for_batches(self) -> Dataset:
         """The samples that training batches draw from."""
         return self
 
-    def batch_order(self, order: Array, rng: "np.random.Generator") -> Array:
+    def batch_order(self, order: Array, rng: np.random.Generator) -> Array:
         """The rows of `for_batches` that stand for one epoch's `order` of these rows."""
         return order
 
@@ -101,7 +101,7 @@ class Text(Dataset):
     """Which windows repeat earlier text."""
 
     @staticmethod
-    def of(tokens: Array, context: int, is_copy: Array | None = None) -> "Text":
+    def of(tokens: Array, context: int, is_copy: Array | None = None) -> Text:
         end = (len(tokens) - 1) // context * context
         x, y = (tokens[start : end + start].reshape(-1, context) for start in (0, 1))
         return Text(x, y, tokens=tokens, is_copy=is_copy)
@@ -117,7 +117,7 @@ class Text(Dataset):
         x, y = (sliding_window_view(own, context) for own in (self.tokens[:-1], self.tokens[1:]))
         return Dataset(x, y)
 
-    def batch_order(self, order: Array, rng: "np.random.Generator") -> Array:
+    def batch_order(self, order: Array, rng: np.random.Generator) -> Array:
         """Each epoch cuts the text at other places. No window moves past the last training one."""
         starts = order.astype(np.intp) * self.x.shape[1]
         return np.asarray(np.minimum(starts + rng.integers(self.x.shape[1]), starts.max()))

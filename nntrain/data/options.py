@@ -43,7 +43,7 @@ class Source:
     y: Any = None
 
     @staticmethod
-    def of(given: Any) -> "Source":
+    def of(given: Any) -> Source:
         if isinstance(given, Source):
             return given
         if isinstance(given, dict) and set(given) == {"x", "y"}:
@@ -164,7 +164,7 @@ class Reading(Options):
     def _known_encoding(cls, name: str) -> str:
         try:
             "a".encode(name)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise ValueError(f"{quoted(name)} is not an encoding. Try cp1252.") from None
         return codecs.lookup(name).name
 

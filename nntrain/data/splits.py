@@ -28,7 +28,7 @@ class Fold:
     """The fold whose training this one repeats, on all rows."""
 
     @staticmethod
-    def where(train: Array, validation: Array) -> "Fold":
+    def where(train: Array, validation: Array) -> Fold:
         """Make a fold from two masks. Row numbers take the smallest type that holds them."""
         rows = np.arange(len(train), dtype=np.min_scalar_type(-len(train) - 1))
         return Fold(rows[train], rows[validation])
@@ -104,7 +104,7 @@ def inner_folds(data: Dataset, by_position: bool) -> Array:
     return dealt if data.groups is None else np.asarray(dealt[data.groups])
 
 
-def shuffled(rows: Array, rng: "np.random.Generator", x: Array, memory_mb: float) -> Array:
+def shuffled(rows: Array, rng: np.random.Generator, x: Array, memory_mb: float) -> Array:
     """The order of the rows in one epoch.
 
     Data past the memory budget is read from disk, where random access is slow. For such data,
@@ -124,7 +124,7 @@ def shuffled(rows: Array, rng: "np.random.Generator", x: Array, memory_mb: float
 
 
 def _by_stratum_in_groups(
-    strata: Array, groups: Array, share: float, folds: int, rng: "np.random.Generator"
+    strata: Array, groups: Array, share: float, folds: int, rng: np.random.Generator
 ) -> Array:
     """Deal whole groups. Each belongs to the stratum of one of its rows, chosen at random."""
     sizes = np.bincount(groups)
@@ -135,7 +135,7 @@ def _by_stratum_in_groups(
 
 
 def _by_stratum(
-    strata: Array, share: float, folds: int, rng: "np.random.Generator", sizes: Array | None = None
+    strata: Array, share: float, folds: int, rng: np.random.Generator, sizes: Array | None = None
 ) -> Array:
     rng.shuffle(order := np.arange(len(strata), dtype=np.min_scalar_type(-len(strata) - 1)))
     if sizes is not None:  # Dealing from the largest down keeps the folds near one size.
@@ -152,7 +152,7 @@ def _by_stratum(
     return held_by
 
 
-def _by_group(data: Dataset, share: float, folds: int, rng: "np.random.Generator") -> Array:
+def _by_group(data: Dataset, share: float, folds: int, rng: np.random.Generator) -> Array:
     assert data.groups is not None
     _, group, sizes = np.unique(data.groups, return_inverse=True, return_counts=True)
     order = rng.permutation(len(sizes))

@@ -40,7 +40,7 @@ class TrainingData:
     @staticmethod
     def read(
         options: DataOptions, keep_constant: bool, like: Schema | None, padding: int | None = None
-    ) -> "TrainingData":
+    ) -> TrainingData:
         """`like` is the schema of the model that training starts from, if there is one, and
         `padding` is the stack's padding token.
         """
@@ -71,11 +71,11 @@ class TrainingData:
         )
 
     @property
-    def as_read(self) -> "TrainingData":
+    def as_read(self) -> TrainingData:
         """The rows before any features were made of them."""
         return self
 
-    def with_image_size(self, options: DataOptions) -> "TrainingData":
+    def with_image_size(self, options: DataOptions) -> TrainingData:
         """Decode a folder's images again, if the options have come to ask for another size."""
         schema, size = self.schema, options.image_size
         size = (size, size) if isinstance(size, int) else size

@@ -16,7 +16,7 @@ KEY_SHAPE = (2,)
 """Room for 64 bits, in a workspace of floats."""
 
 
-def draw_key(rng: "np.random.Generator", key: Array) -> None:
+def draw_key(rng: np.random.Generator, key: Array) -> None:
     generator = rng.bit_generator.ctypes
     _draw(generator.next_uint64, generator.state_address, key.view(np.uint64))
 
@@ -24,7 +24,7 @@ def draw_key(rng: "np.random.Generator", key: Array) -> None:
 class HashingGenerator:
     """Its `random` gives the numbers that a twin compares with its rate."""
 
-    def __init__(self, rng: "np.random.Generator") -> None:
+    def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
 
     def __getattr__(self, name: str) -> Any:

@@ -4,14 +4,12 @@ import functools
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from nntrain.core.types import Array, Shape
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 CACHE_LINE = 64
 """In bytes. The widest vector is as long, and is slow where it straddles two."""
@@ -28,7 +26,7 @@ def aligned(shape: Shape, dtype: DTypeLike) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` with Numba when it is first called, and cache the result on disk.
 
     It may call kernels of its own file, and of the files that `compiler` lists as shared. The cache
@@ -37,7 +35,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, Kernel(function))
 
 
-def variant(function: Any, name: str, signature: str | None = None) -> "Kernel":
+def variant(function: Any, name: str, signature: str | None = None) -> Kernel:
     """One of several kernels that a closure makes with different constants."""
     function.__qualname__ += name  # The cache tells kernels apart by their names.
     return Kernel(function, signature)
@@ -49,21 +47,17 @@ class Kernel:
     def __init__(self, function: Any, signature: str | None = None) -> None:
         """With a `signature`, that one version is compiled, and serves all calls that it can."""
         self.function, self.signature = function, signature
-        self._compiled: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
         if (calls := recording.get()) is None:
             return self.compiled(*arguments)
         return calls.append(functools.partial(self, *arguments))
 
-    @property
+    @functools.cached_property
     def compiled(self) -> Any:
-        # Not cached_property, whose lock in Python 3.11 could deadlock with the compiler's.
-        if self._compiled is None:
-            from nntrain.engine.compiler import dispatcher
+        from nntrain.engine.compiler import dispatcher
 
-            self._compiled = dispatcher(self.function, self.signature)
-        return self._compiled
+        return dispatcher(self.function, self.signature)
 
     @property
     def _numba_type_(self) -> Any:

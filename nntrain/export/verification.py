@@ -48,17 +48,17 @@ def verify(content: bytes, model: Model) -> float:
     return difference
 
 
-def _draw_rows(model: Model, rng: "np.random.Generator") -> Array:
+def _draw_rows(model: Model, rng: np.random.Generator) -> Array:
     sample, rows = model.schema.shape, max(2, min(_ROWS, model.task.blocks(_ROWS)[0].stop))
     features, first = model.features, model.head.stack[0]
     if features.backbones or isinstance(first, Pretrained):
         rows = min(rows, _ROWS_WHEN_PRETRAINED)
         if model.schema.holds_images:
-            return rng.integers(256, size=(rows, *sample)).astype(np.float64)
+            return np.array(rng.integers(256, size=(rows, *sample)), np.float64)
     if features.blocks:
         return model.members[0].encoder.draw(rows, features.shape(model.schema), rng)
     if limit := first.index_limit():
-        return rng.integers(limit, size=(rows, *sample)).astype(np.float64)
+        return np.array(rng.integers(limit, size=(rows, *sample)), np.float64)
     x = model.members[0].encoder.draw(rows, sample, rng)
     x[rng.random(x.shape) < _MISSING_SHARE] = np.nan
     return x

@@ -46,7 +46,7 @@ class Extractor(Options):
         """Add its input to the graph, and `values` as ONNX operators."""
 
     @abstractmethod
-    def draw(self, rows: int, rng: "np.random.Generator") -> tuple[Array, Array]:
+    def draw(self, rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Random rows for checking an export: as the graph takes them, and as `read` gives them."""
 
     def export_metadata(self) -> dict[str, str]:

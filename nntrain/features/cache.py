@@ -35,7 +35,9 @@ class FeatureCache:
         with suppress(OSError, sqlite3.Error):
             cache_folder().mkdir(0o700, parents=True, exist_ok=True)
             (path := cache_folder() / "features.sqlite").touch(0o600)
-            self._database = sqlite3.connect(path, _SECONDS_TO_WAIT, check_same_thread=False)
+            self._database = sqlite3.connect(
+                path, timeout=_SECONDS_TO_WAIT, check_same_thread=False
+            )
             self._database.execute("PRAGMA journal_mode = WAL")
             self._database.execute("PRAGMA synchronous = NORMAL")
             self._database.execute(

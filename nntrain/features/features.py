@@ -110,7 +110,7 @@ class Features:
         made = (self.made(block, data, memory_mb, remember) for block in self.blocks)
         return self.assembled(schema, data, made, memory_mb)
 
-    def made(self, block: Block, data: Dataset, memory_mb: float, remember: bool) -> "Made":
+    def made(self, block: Block, data: Dataset, memory_mb: float, remember: bool) -> Made:
         """The costly part of a block's work, done once for each different cell."""
         positions: dict[str, int] = {}
         cells = data.contents[block.extractor.column]
@@ -124,7 +124,7 @@ class Features:
         return self.backbones[block.backbone].encode(block.extractor.samples(given), remember)
 
     def assembled(
-        self, schema: Schema, data: Dataset, made: Iterator["Made"], memory_mb: float
+        self, schema: Schema, data: Dataset, made: Iterator[Made], memory_mb: float
     ) -> Dataset:
         plain = [i for i, column in enumerate(schema.used) if isinstance(column, ValueColumn)]
         dtype = np.float64 if plain else np.float32  # Dates need the longer type.

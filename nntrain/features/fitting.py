@@ -110,7 +110,7 @@ def extract(
     if blocks:
         made = [_made(features, block, data, options.memory_mb, shapes_only) for block in blocks]
         as_they_are = [block in first.blocks for block in blocks]
-        fitted = map(_standardized, blocks, made, as_they_are)
+        fitted = map(_standardized, blocks, made, as_they_are, strict=True)
         features = replace(features, blocks=list(fitted))
         train = features.assembled(data.schema, data.train, iter(made), options.memory_mb)
     else:

@@ -40,7 +40,7 @@ class Ngrams(Extractor):
     input of its own."""
 
     @staticmethod
-    def fitted(column: str, texts: Array, first: int | None) -> "Ngrams":
+    def fitted(column: str, texts: Array, first: int | None) -> Ngrams:
         """The more rows there are, the fewer n-grams each may have."""
         most = min(max(_MOST_IN_ALL // len(texts), _FEWEST_IN_A_TEXT), _MOST_IN_A_TEXT)
         distinct = np.array(list(dict.fromkeys(texts)), object)
@@ -105,7 +105,7 @@ class Ngrams(Extractor):
         pairs = onnx.Concat(*(onnx.Unsqueeze(own, [2]) for own in (indices, weights)), axis=2)
         return onnx.Reshape(pairs, [-1, 2 * self.length])
 
-    def draw(self, rows: int, rng: "np.random.Generator") -> tuple[Array, Array]:
+    def draw(self, rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
         known = np.append(self.vocabulary, np.full(self.length, -1))
         given = np.array([rng.choice(known, self.length, replace=False) for _ in range(rows)])
         return given, given

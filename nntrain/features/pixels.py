@@ -22,7 +22,7 @@ class Pixels(Extractor):
     pixel_range: tuple[float, float] | None
 
     @staticmethod
-    def of(image: ImageInput) -> "Pixels":
+    def of(image: ImageInput) -> Pixels:
         return Pixels(column=image.name, size=image.shape, pixel_range=image.pixel_range)
 
     @property
@@ -45,7 +45,7 @@ class Pixels(Extractor):
     def export(self, onnx: Graph) -> str:
         return onnx.Cast(self._image.export(self.input_name, (), onnx), to=np.float32)
 
-    def draw(self, rows: int, rng: "np.random.Generator") -> tuple[Array, Array]:
+    def draw(self, rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
         return self._image.draw(rng.integers(256, size=(rows, *self.size)), rng)
 
     @cached_property

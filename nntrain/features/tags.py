@@ -22,7 +22,7 @@ class Tags(Extractor):
     tags: tuple[str, ...]
 
     @staticmethod
-    def fitted(column: str, contents: Array) -> "Tags":
+    def fitted(column: str, contents: Array) -> Tags:
         counts = Counter(tag for content in contents for tag in content.splitlines())
         common = (tag for tag, count in counts.most_common(_MOST_TAGS) if count > 1)
         return Tags(column=column, tags=tuple(sorted(common)))
@@ -40,7 +40,7 @@ class Tags(Extractor):
     def export(self, onnx: Graph) -> str:
         return onnx.Cast(onnx.input(self.input_name, bool, self.shape), to=np.float32)
 
-    def draw(self, rows: int, rng: "np.random.Generator") -> tuple[Array, Array]:
+    def draw(self, rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
         flags = rng.random((rows, *self.shape)) < 3 / (len(self.tags) + 6)
         return flags, flags
 

@@ -44,7 +44,7 @@ class Tokens(Extractor):
     def export(self, onnx: Graph) -> str:
         return onnx.Cast(onnx.input(self.input_name, np.int64, self.shape), to=np.float32)
 
-    def draw(self, rows: int, rng: "np.random.Generator") -> tuple[Array, Array]:
+    def draw(self, rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
         tokens = rng.integers(self.tokenizer.size, size=(rows, self.length))
         tokens[np.arange(self.length) > rng.integers(self.length, size=(rows, 1))] = self.padding
         return tokens, tokens

@@ -51,7 +51,7 @@ class Slopes:
 class Prober:
     """`terms` runs forward, and returns an array whose sum is the function being checked."""
 
-    def __init__(self, terms: Callable[[], Array], rng: "np.random.Generator") -> None:
+    def __init__(self, terms: Callable[[], Array], rng: np.random.Generator) -> None:
         self.terms, self.rng = terms, rng
         self.base = terms()
         self.noise = _ROUNDING * max(float(np.abs(self.base).sum()), 1.0) / STEP

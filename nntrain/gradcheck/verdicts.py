@@ -41,7 +41,7 @@ class Check:
     tensors: tuple[TensorCheck, ...]
 
     @staticmethod
-    def of(name: str, findings: Iterable[Finding]) -> "Check":
+    def of(name: str, findings: Iterable[Finding]) -> Check:
         findings = list(findings)
         by_tensor: dict[str, list[Finding]] = {}
         for finding in findings:

@@ -39,7 +39,7 @@ class Layer(Choice):
         exclude_if=lambda frozen: not frozen,
     )
 
-    def plan(self, shape: Shape) -> "Plan":
+    def plan(self, shape: Shape) -> Plan:
         """Say what the layer gives and needs when each sample has this shape.
 
         For a shape that it cannot take, raise a ValueError that says what it needs.
@@ -47,11 +47,11 @@ class Layer(Choice):
         return Plan(shape)
 
     @abstractmethod
-    def forward(self, x: Array, y: Array, own: "Own") -> None:
+    def forward(self, x: Array, y: Array, own: Own) -> None:
         """Write the output for `x` into `y`."""
 
     @abstractmethod
-    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: "Own") -> None:
+    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """Given the loss's gradient `dy` at the output, write `dx` and each `own.grad`."""
 
     @classmethod
@@ -64,7 +64,7 @@ class Layer(Choice):
         stacks = (value for _, value in self if isinstance(value, tuple))
         return sum(item.layer_count() for s in stacks for item in s if isinstance(item, Layer)) or 1
 
-    def output_lengths(self, lengths: Array, plan: "Plan", shape: Shape) -> Array | None:
+    def output_lengths(self, lengths: Array, plan: Plan, shape: Shape) -> Array | None:
         """For padded sequences of `shape` with these real lengths, give the outputs' real lengths.
 
         None says that the output is no longer a sequence. By default, it is one if it has as many
@@ -124,7 +124,7 @@ class Plan:
     """Working arrays with no axis for the samples."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """Any other values that follow from the shape."""
-    parts: tuple["Part", ...] = ()
+    parts: tuple[Part, ...] = ()
     """The layers inside a block."""
 
     def __post_init__(self) -> None:
@@ -152,7 +152,7 @@ class Part:
     """Where the layer was written among its block's options."""
 
     @staticmethod
-    def of(name: str, layer: Layer, shape: Shape, key: Key = ()) -> "Part":
+    def of(name: str, layer: Layer, shape: Shape, key: Key = ()) -> Part:
         with blaming(layer, "plan"):
             try:
                 plan = layer.plan(shape)
@@ -169,7 +169,7 @@ class Part:
             message += f" ({found[0]})"
         raise SettingError(message, key) from refusal
 
-    def walk(self, name: str = "", frozen: bool = False) -> Iterator[tuple[str, "Part", bool]]:
+    def walk(self, name: str = "", frozen: bool = False) -> Iterator[tuple[str, Part, bool]]:
         """Yield this part and all within it, each with its full name and whether it is frozen."""
         frozen = frozen or self.layer.frozen
         yield name, self, frozen
@@ -193,9 +193,9 @@ class Own:
     needs_dx: bool
     """False where nothing will read `dx`. A layer may then skip it, but need not."""
     output_shape: Shape
-    rng: "np.random.Generator"
+    rng: np.random.Generator
     grad: SimpleNamespace
-    parts: list["Sublayer"]
+    parts: list[Sublayer]
     lengths = cast("Array | None", None)
     """For padded sequences, each sample's number of real steps. The builder keeps x, y and dy at 0
     in the padding, so only a layer that combines steps needs this."""

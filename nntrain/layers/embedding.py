@@ -143,7 +143,7 @@ class ClassToken(Layer):
 def _table(rows: int, units: int) -> Param:
     """Random vectors whose length is about 1."""
 
-    def draw(rng: "np.random.Generator", shape: Shape) -> Array:
+    def draw(rng: np.random.Generator, shape: Shape) -> Array:
         return rng.normal(0, 1 / math.sqrt(units), shape)
 
     return Param((rows, units), draw, decay=True, is_table=True)

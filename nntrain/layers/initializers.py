@@ -32,7 +32,7 @@ def weights(shape: Shape, init: InitName = "he_uniform") -> Param:
     fan_out = math.prod(shape[:-2]) * shape[-1]
     variance = {"he": 2 / fan_in, "glorot": 2 / (fan_in + fan_out), "lecun": 1 / fan_in}[rule]
 
-    def draw(rng: "np.random.Generator", shape: Shape) -> Array:
+    def draw(rng: np.random.Generator, shape: Shape) -> Array:
         if distribution == "normal":
             return rng.standard_normal(shape, np.float32) * math.sqrt(variance)
         return (2 * rng.random(shape, np.float32) - 1) * math.sqrt(3 * variance)

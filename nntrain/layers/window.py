@@ -50,7 +50,7 @@ class Window(NamedTuple):
     @staticmethod
     def over(
         shape: Shape, axes: int, size: Any, stride: Any, dilation: Any, padding: Padding
-    ) -> "Window":
+    ) -> Window:
         """A sequence is an image of one row. Input without a channel axis has one channel."""
         if len(shape) not in (axes, axes + 1):
             wanted = "height x width x channels" if axes == 2 else "length x channels"

@@ -34,7 +34,7 @@ class Sampling:
         if not 0 <= self.temperature < math.inf:
             raise InputError(f"temperature must be a number from 0 up, not {self.temperature}.")
 
-    def draw(self, logits: Array, rng: "np.random.Generator") -> int:
+    def draw(self, logits: Array, rng: np.random.Generator) -> int:
         """Adding Gumbel noise and taking the largest draws from softmax(logits / temperature)."""
         noisy = logits + self.temperature * rng.gumbel(size=len(logits))
         if self.top_k is None or self.top_k >= len(logits):

@@ -26,7 +26,7 @@ class Member:
     """Scores are multiplied by `scale` and shifted by `offset`. That restores a target's units,
     or removes the bias that class weights cause."""
     trends: Trends | None = None
-    _longer: dict[tuple[int, int], "Member"] = field(
+    _longer: dict[tuple[int, int], Member] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
 
@@ -68,7 +68,7 @@ class Member:
             )
         return outputs
 
-    def _for_steps(self, steps: int, longest: int, thread: int) -> "Member":
+    def _for_steps(self, steps: int, longest: int, thread: int) -> Member:
         if (steps, thread) not in self._longer:
             assert isinstance(self.encoder, Scaler)
             encoder, network = self.encoder.with_steps(steps), None

@@ -73,7 +73,7 @@ class Arena:
         self.values = aligned((size,), dtype)
         self.gradients = aligned((size,), dtype)
 
-    def initialize(self, rng: "np.random.Generator", given: Mapping[str, Array]) -> None:
+    def initialize(self, rng: np.random.Generator, given: Mapping[str, Array]) -> None:
         """Copy the arrays that are `given`, and draw the others."""
         views = self.named(self.values)
         self.fill(self.values, views | {name: given[name] for name in given if name in views})

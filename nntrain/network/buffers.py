@@ -63,7 +63,7 @@ class Buffers:
         self,
         root: Node,
         arena: Arena,
-        rng: "np.random.Generator",
+        rng: np.random.Generator,
         threads: int,
         capacity: int,
         fast: bool,
@@ -100,7 +100,9 @@ class Buffers:
 
     def _bind(self, rows: int, training: bool, needs_dx: bool) -> Batch:
         inputs, outputs = (rows, *self.root.first.input_shape), (rows, *self.root.output_shape)
-        x, y, dy, dx = map(self._view, ("x", "y", "dy", "dx"), (inputs, outputs, outputs, inputs))
+        x, y, dy, dx = map(
+            self._view, ("x", "y", "dy", "dx"), (inputs, outputs, outputs, inputs), strict=True
+        )
         own = self._own("", self.root, rows, training, needs_dx)
         passes = self._passes("", self.root, y, own)
         if self.padded is not None:

@@ -42,7 +42,7 @@ def link_of(layer: Layer, shape: Shape) -> Link | None:
         network = Network(layer, shape, dtype="float64", engine="numpy")
         with np.errstate(all="ignore"):
             small, large, fewer = (network.forward(rows) for rows in (x, 30 * x, x[:3]))
-    except (InputError, PluginError):  # It needs other inputs, or training will report the error.
+    except InputError, PluginError:  # It needs other inputs, or training will report the error.
         return None
     y = np.concatenate([small, large])
     y = y[np.isfinite(y).reshape(len(y), -1).all(axis=1)]

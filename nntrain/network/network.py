@@ -48,7 +48,7 @@ class Network:
         input_shape: Iterable[int],
         *,
         dtype: DTypeLike = "float32",
-        seed: "int | np.random.Generator" = 0,
+        seed: int | np.random.Generator = 0,
         copy: bool = True,
         threads: int | None = None,
         engine: Engine = "fast",
@@ -119,7 +119,7 @@ class Network:
         layers: Iterable[Layer] | None = None,
         input_shape: Shape | None = None,
         engine: Engine | None = None,
-    ) -> "Network":
+    ) -> Network:
         """Another network with these changes. It gets a copy of each array that both have."""
         return Network(
             self.layers if layers is None else layers,

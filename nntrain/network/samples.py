@@ -10,22 +10,20 @@ from nntrain.losses import Loss
 from nntrain.network.arena import Arena
 
 
-def random_inputs(
-    layer: Layer, shape: Shape, rng: "np.random.Generator", scale: float = 1
-) -> Array:
+def random_inputs(layer: Layer, shape: Shape, rng: np.random.Generator, scale: float = 1) -> Array:
     if limit := layer.index_limit():
         return rng.integers(limit, size=shape).astype(float)
     return scale * distinct_values(shape, rng)
 
 
-def distinct_values(shape: Shape, rng: "np.random.Generator") -> Array:
+def distinct_values(shape: Shape, rng: np.random.Generator) -> Array:
     """Values of both signs, all different and none near zero, to avoid the usual kinks and ties."""
     size = math.prod(shape)
     sizes = 0.1 + 1.7 * (rng.permutation(size) + rng.uniform(0.25, 0.75, size)) / size
     return np.asarray(sizes * rng.choice([-1, 1], size)).reshape(shape)
 
 
-def shake_parameters(arena: Arena, rng: "np.random.Generator") -> None:
+def shake_parameters(arena: Arena, rng: np.random.Generator) -> None:
     """Move parameters off their first values. With a scale of 1, forgetting it would pass."""
     for entry in arena.entries.values():
         if entry.is_trained:
@@ -35,7 +33,7 @@ def shake_parameters(arena: Arena, rng: "np.random.Generator") -> None:
 
 
 def loss_samples(
-    loss: Loss, rows: int, width: int, rng: "np.random.Generator"
+    loss: Loss, rows: int, width: int, rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
     """Outputs, targets and sample weights."""
     target: Array

@@ -4,7 +4,6 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from nntrain.core.notices import notices
 from nntrain.core.options import Choice
@@ -19,8 +18,6 @@ from nntrain.layers.base import Part
 NUMPY_IN_USE = "the NumPy engine is in use"
 EDITED = "its built-in code has been changed"
 
-_AnyTwin = TypeVar("_AnyTwin")
-
 
 @dataclass(frozen=True)
 class Node:
@@ -30,7 +27,7 @@ class Node:
     """
 
     parts: tuple[Part, ...]
-    children: tuple["Node", ...]
+    children: tuple[Node, ...]
     twin: Twin | None = None
     why_slow: str = ""
     """Why there is no twin."""
@@ -58,7 +55,7 @@ class Node:
         """The cost of one sample, in multiply-adds."""
         return max(self.products, PRODUCTS_PER_VALUE * math.prod(self.first.input_shape))
 
-    def walk(self, name: str = "") -> Iterator[tuple[str, "Node"]]:
+    def walk(self, name: str = "") -> Iterator[tuple[str, Node]]:
         yield name, self
         for child in self.children:
             yield from child.walk(child.name_in(name))
@@ -88,7 +85,7 @@ def with_twins(part: Part) -> Node:
     return Node((part,), tuple(children), twin, why_slow)
 
 
-def chosen_twin(choice: Choice, make: Callable[[], _AnyTwin | None]) -> tuple[_AnyTwin | None, str]:
+def chosen_twin[T](choice: Choice, make: Callable[[], T | None]) -> tuple[T | None, str]:
     """The twin that `make` gives for a layer, loss or optimizer, or the reason for having none."""
     if is_edited(type(choice)):
         return None, EDITED

@@ -43,7 +43,7 @@ def _block(checkpoint: Checkpoint, at: str, eps: float) -> list[Piece]:
     ends = [pieces.dense(checkpoint, name) for name in (f"{at}.attention.output.dense", down)]
     if family == "dinov2":
         scales = (checkpoint[f"{at}.layer_scale{number}.lambda1"] for number in (1, 2))
-        ends = list(map(pieces.scaled, ends, scales))
+        ends = list(map(pieces.scaled, ends, scales, strict=True))
     heads = checkpoint.setting("num_attention_heads")
     return [
         pieces.residual(

@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate
 
 import matplotlib
 import numpy as np
@@ -18,8 +18,6 @@ from nntrain.runs.folder import EpochRecord
 from nntrain.runs.study import TrialRecord
 from nntrain.tasks import Results
 from nntrain.tasks.metrics import threshold_counts
-
-Arguments = ParamSpec("Arguments")
 
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -37,7 +35,7 @@ _POINTS = 1500
 _GUIDE: dict[str, Any] = {"color": "0.7", "linestyle": ":", "linewidth": 1}
 
 
-def _plot(
+def _plot[**Arguments](
     draw: Callable[Concatenate[Axes, Arguments], None],
 ) -> Callable[Arguments, dict[str, str]]:
     @wraps(draw)

@@ -93,7 +93,7 @@ class Checkpoint:
         tensorfile.write(path, "checkpoint", description, tensors)
 
     @staticmethod
-    def load(path: Path) -> "Checkpoint":
+    def load(path: Path) -> Checkpoint:
         with tensorfile.reading(path, "checkpoint", _MIGRATIONS) as (description, tensors):
             members = {
                 int(fold): Snapshot(Position.model_validate(position), under(fold, tensors))

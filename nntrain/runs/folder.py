@@ -24,12 +24,12 @@ class Run:
     folder: Path
 
     @staticmethod
-    def at(path: str | os.PathLike[str]) -> "Run":
+    def at(path: str | os.PathLike[str]) -> Run:
         """From the folder, or from a file in it."""
         return Run(Path(path).parent if Path(path).is_file() else Path(path))
 
     @staticmethod
-    def numbered(name: str, parent: Path = RUNS_FOLDER) -> "Run":
+    def numbered(name: str, parent: Path = RUNS_FOLDER) -> Run:
         """A new folder, numbered after the others of this name."""
         with writing_to(parent):
             parent.mkdir(parents=True, exist_ok=True)
@@ -42,12 +42,12 @@ class Run:
         return Run(folder)
 
     @staticmethod
-    def all(parent: Path = RUNS_FOLDER) -> list["Run"]:
+    def all(parent: Path = RUNS_FOLDER) -> list[Run]:
         runs = [Run(path.parent) for path in parent.glob("*/config.yaml")]
         return sorted(runs, key=lambda run: run.config.stat().st_mtime_ns)
 
     @staticmethod
-    def latest() -> "Run":
+    def latest() -> Run:
         if not (trained := [run for run in Run.all() if run.model.exists()]):
             raise InputError(f"{RUNS_FOLDER}/ holds no trained run. Train one, or name a run.")
         return max(trained, key=lambda run: run.model.stat().st_mtime_ns)

@@ -80,11 +80,11 @@ class Results:
     """The names of the classes that `truth` and `predicted` refer to."""
     positive: int | None = None
 
-    def of(self, rows: Array) -> "Results":
+    def of(self, rows: Array) -> Results:
         return replace(self, **{name: getattr(self, name)[rows] for name in _BY_ROW})
 
     @staticmethod
-    def joined(parts: Sequence["Results"]) -> "Results":
+    def joined(parts: Sequence[Results]) -> Results:
         if len(parts) == 1:
             return parts[0]
         whole: dict[str, Any] = {
@@ -189,7 +189,7 @@ class Task(Options):
         """This task with `data.positive` applied, where that has a meaning."""
         return self
 
-    def same_target(self, other: "Task") -> bool:
+    def same_target(self, other: Task) -> bool:
         """Whether a last layer that was trained for one task also suits the other."""
         mine, theirs = ((t.kind, t.name, t.label_names, t.width) for t in (self, other))
         return mine == theirs

@@ -27,14 +27,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import nntrain
 from nntrain.core.errors import InputError, JobError, import_extra
 from nntrain.core.notices import notices
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 15
@@ -52,7 +49,7 @@ class Workers:
     require_some: Callable[[], None] = lambda: None
     """Raises an error if all the workers have been gone for long."""
 
-    def finished(self, jobs: Iterable[Future[Result]]) -> set[Future[Result]]:
+    def finished[Result](self, jobs: Iterable[Future[Result]]) -> set[Future[Result]]:
         """Wait a moment for any of `jobs`, and return those that have ended."""
         if not (done := wait(jobs, _POLL_SECONDS, FIRST_COMPLETED).done):
             self.require_some()
@@ -188,7 +185,7 @@ def _follow_parent() -> None:
 
 
 class _Inline(Executor):
-    def submit(
+    def submit[**Arguments, Result](
         self, job: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[Result]:
         future: Future[Result] = Future()

@@ -96,7 +96,7 @@ def value_at(config: Config, dotted: str) -> Any:
     try:
         for step in key_of(dotted):
             value = value[step]
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         return None
     return value["type"] if isinstance(value, dict) and "type" in value else value
 

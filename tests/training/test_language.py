@@ -220,7 +220,7 @@ def test_the_example_transformer_learns_to_add():
     unseen = (ROOT / "data" / "sums.txt").read_text().splitlines(keepends=True)[-50:]
     prompts = ["\n" + line[: line.index("=") + 1] for line in unseen]
     answers = [model.generate(prompt, 4, temperature=0)[1:] for prompt in prompts]
-    assert sum(map(str.startswith, answers, unseen)) >= 45
+    assert sum(map(str.startswith, answers, unseen, strict=True)) >= 45
 
 
 @pytest.mark.parametrize("unknown", [None, "<unk>"])

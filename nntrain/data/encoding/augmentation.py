@@ -17,7 +17,7 @@ class Augmentation(Options):
     def is_active(self) -> bool:
         return bool(self.flip or self.shift or self.cutout)
 
-    def apply(self, batch: Array, shape: Shape, rng: "np.random.Generator") -> None:
+    def apply(self, batch: Array, shape: Shape, rng: np.random.Generator) -> None:
         """Change `batch` in place. `shape` is one image's height, width and any channels."""
         height, width = shape[:2]
         images = batch.reshape(len(batch), height, width, -1)
@@ -39,7 +39,7 @@ class Augmentation(Options):
         cut_columns = (left <= columns) & (columns < left + self.cutout)
         images[cut_rows[:, :, None] & cut_columns[:, None, :]] = 0
 
-    def apply_fast(self, batch: Array, shape: Shape, rng: "np.random.Generator") -> None:
+    def apply_fast(self, batch: Array, shape: Shape, rng: np.random.Generator) -> None:
         """Do what `apply` does, with a kernel."""
         images = batch.reshape(len(batch), shape[0], shape[1], -1)
         augment(images, rng.random((len(batch), 5)), self.flip, self.shift, self.cutout)

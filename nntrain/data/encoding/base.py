@@ -42,7 +42,7 @@ class Encoder(ABC):
         """`fill` as ONNX operators."""
 
     @abstractmethod
-    def draw(self, count: int, sample: Shape, rng: "np.random.Generator") -> Array:
+    def draw(self, count: int, sample: Shape, rng: np.random.Generator) -> Array:
         """Random rows like those that the encoder was fitted on, for checking an export."""
 
     def unclipped(self) -> Self:
@@ -57,7 +57,7 @@ class Encoder(ABC):
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-def draw_around(center: Array, scale: Array, count: int, rng: "np.random.Generator") -> Array:
+def draw_around(center: Array, scale: Array, count: int, rng: np.random.Generator) -> Array:
     """Normal rows, each of which has its own spread of up to one standard deviation."""
     spread = rng.uniform(0.1, 1, count).reshape(-1, *np.ones(center.ndim, int))
     noise = spread * rng.standard_normal((count, *center.shape))

@@ -84,7 +84,7 @@ class ColumnEncoder(Encoder):
     @staticmethod
     def fit(
         columns: Sequence[Encodable], data: Dataset, rows: Array, task: Task, options: DataOptions
-    ) -> "ColumnEncoder":
+    ) -> ColumnEncoder:
         sample = data.x[subsample(rows, _FITTING_ROWS)]
         periods = [column.periods(sample[:, index]) for index, column in enumerate(columns)]
         signals, scaling, ramps = fit_ramps(periods, sample, options)
@@ -224,7 +224,7 @@ class ColumnEncoder(Encoder):
             pieces.append(onnx.Cast(onnx.Slice(x, [-count], [2**31], [1]), to=np.float32))
         return onnx.Concat(*pieces, axis=1)
 
-    def draw(self, count: int, sample: Shape, rng: "np.random.Generator") -> Array:
+    def draw(self, count: int, sample: Shape, rng: np.random.Generator) -> Array:
         center, scale = np.zeros(sample), np.ones(sample)
         plain = self.scaling[:, 0] == 0
         columns = self.signals[plain, 0]

@@ -20,7 +20,7 @@ class Pairs:
     length: int
 
     @staticmethod
-    def fitted(matrix: Any) -> "Pairs":
+    def fitted(matrix: Any) -> Pairs:
         """`matrix` is in SciPy's CSR form. Rows are scaled to a typical length of 1."""
         filled = np.bincount(matrix.indices, minlength=matrix.shape[1])
         columns = np.argsort(-filled, kind="stable")[

@@ -64,7 +64,7 @@ class Scaler(Encoder):
         scaled = onnx.Cast(onnx.Mul(centered, self.scale), to=np.float32)
         return onnx.Where(onnx.IsNaN(scaled), 0.0, scaled)
 
-    def draw(self, count: int, sample: Shape, rng: "np.random.Generator") -> Array:
+    def draw(self, count: int, sample: Shape, rng: np.random.Generator) -> Array:
         return draw_around(self.center, self.scale, count, rng)
 
 
@@ -89,7 +89,7 @@ class SequenceScaler(Scaler):
         real = onnx.Less(np.arange(self.shape[0])[:, None], onnx.Unsqueeze(lengths, [1, 2]))
         return onnx.Where(real, super().export(x, onnx), math.nan)
 
-    def draw(self, count: int, sample: Shape, rng: "np.random.Generator") -> Array:
+    def draw(self, count: int, sample: Shape, rng: np.random.Generator) -> Array:
         x = super().draw(count, sample, rng)
         x[np.arange(sample[0]) > rng.integers(sample[0], size=(count, 1))] = np.nan
         return x

@@ -70,7 +70,7 @@ class Characters(Options):
     alphabet: str
 
     @staticmethod
-    def of(blocks: Iterable[str]) -> "Characters":
+    def of(blocks: Iterable[str]) -> Characters:
         seen = np.zeros(sys.maxunicode + 1, bool)
         for block in blocks:
             seen[_code_points(block)] = True
@@ -102,7 +102,7 @@ class Tokenizer(Options):
     definition: str
 
     @staticmethod
-    def of(path: Path) -> "Tokenizer":
+    def of(path: Path) -> Tokenizer:
         try:
             tokenizer = Tokenizer(definition=path.read_text("utf-8-sig"))
             size = tokenizer.size
@@ -166,7 +166,7 @@ class Tokenizer(Options):
         return self._compiled.token_to_id(name) if name else model.get("unk_id")
 
     @cached_property
-    def _compiled(self) -> "tokenizers.CompiledTokenizer":
+    def _compiled(self) -> tokenizers.CompiledTokenizer:
         import tokenizers  # Few runs need it.
 
         return tokenizers.Tokenizer.from_str(self.definition).compile()

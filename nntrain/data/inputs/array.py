@@ -70,7 +70,7 @@ class ArrayInput(Input):
     def export(self, name: str, missing: Sequence[str], onnx: Graph) -> str:
         return onnx.input(name, self.dtype, self.shape)
 
-    def draw(self, values: Array, rng: "np.random.Generator") -> tuple[Array, Array]:
+    def draw(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         if (dtype := np.dtype(self.dtype)).kind in "iu":
             limits = np.iinfo(dtype)
             values = np.clip(np.nan_to_num(values).round(), limits.min, limits.max)

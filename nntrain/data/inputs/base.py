@@ -22,7 +22,7 @@ class Input(ABC):
         """
 
     @abstractmethod
-    def draw(self, values: Array, rng: "np.random.Generator") -> tuple[Array, Array]:
+    def draw(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Make test values for an export out of the random `values`.
 
         Returns them twice: as the exported graph takes them, and as `Dataset.x` holds them.

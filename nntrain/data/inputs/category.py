@@ -34,7 +34,7 @@ class CategoryColumn(ValueColumn):
     def key(self) -> Callable[[str], str]:
         return flag_key if self.flag else label_key
 
-    def fitted(self, cells: "Cells", reading: Reading) -> Self:
+    def fitted(self, cells: Cells, reading: Reading) -> Self:
         from nntrain.data.formats.tables.cells import sampled_texts
 
         keys = {label_key(text) for text in sampled_texts(cells, reading, 100)}
@@ -44,14 +44,14 @@ class CategoryColumn(ValueColumn):
     def codes_by_key(self) -> dict[str, int]:
         return {self.key(spelling): code for spelling, code in self.codes.items()}
 
-    def reader(self, table: "Table", index: int, training: bool = False) -> "CellReader":
+    def reader(self, table: Table, index: int, training: bool = False) -> CellReader:
         from nntrain.data.formats.tables.cells import CategoryReader
 
         if training:
             return CategoryReader(table, index, self.name, {}, {}, MAX_CATEGORY_VALUES, self.key)
         return CategoryReader(table, index, self.name, self.codes, self.codes_by_key, 0, self.key)
 
-    def why_too_varied(self, values: Array, cells: "Cells", table_rows: int) -> str | None:
+    def why_too_varied(self, values: Array, cells: Cells, table_rows: int) -> str | None:
         from nntrain.data.formats.tables.table import distinct
 
         counts = np.unique(values, return_counts=True)[1]
@@ -100,7 +100,7 @@ class CategoryColumn(ValueColumn):
         )
         return onnx.Unsqueeze(onnx.Cast(found, to=np.float64), [1])
 
-    def draw(self, values: Array, rng: "np.random.Generator") -> tuple[Array, Array]:
+    def draw(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         texts = np.array([*self.codes, "\x01unseen"], object)
         chosen = rng.integers(len(texts), size=len(values))
         return texts[chosen], np.array([*self.codes.values(), -1])[chosen]

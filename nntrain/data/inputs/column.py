@@ -64,7 +64,7 @@ class Column(Options):
         """Whether it is a further input from another column's cells."""
         return self.source != self.name
 
-    def fitted(self, cells: "Cells", reading: Reading) -> Self:
+    def fitted(self, cells: Cells, reading: Reading) -> Self:
         """This column with what a sample of its training cells says of how to read them."""
         return self
 
@@ -78,11 +78,11 @@ class Column(Options):
             LOST_IMAGES,
         )
 
-    def format_evidence(self, cells: "Cells") -> Evidence:
+    def format_evidence(self, cells: Cells) -> Evidence:
         return Evidence()
 
     def with_format(
-        self, table: "Table", evidence: Evidence, neighbours: Any, same_dialect: bool
+        self, table: Table, evidence: Evidence, neighbours: Any, same_dialect: bool
     ) -> Self:
         """This column with its format in `table`. Raises `AmbiguousError` if nothing settles it.
 
@@ -109,10 +109,10 @@ class InputColumn(Column):
     """The lowest and highest value in training, if the column is continuous."""
 
     @abstractmethod
-    def reader(self, table: "Table", index: int, training: bool = False) -> "CellReader":
+    def reader(self, table: Table, index: int, training: bool = False) -> CellReader:
         """A reader for the table's column `index`. In training, it may learn new values."""
 
-    def why_unusable(self, values: Array, cells: "Cells", table_rows: int) -> str | None:
+    def why_unusable(self, values: Array, cells: Cells, table_rows: int) -> str | None:
         """A reason to leave the column out, judged from a sample of its cells and their values."""
         from nntrain.data.formats.tables.table import distinct
 
@@ -123,7 +123,7 @@ class InputColumn(Column):
             return None
         return self.why_too_varied(values, cells, table_rows)
 
-    def why_too_varied(self, values: Array, cells: "Cells", table_rows: int) -> str | None:
+    def why_too_varied(self, values: Array, cells: Cells, table_rows: int) -> str | None:
         """What the column is, if its values identify rows and do not describe them."""
         return None
 
@@ -160,7 +160,7 @@ class ContinuousColumn(ValueColumn):
         """The cell's value, or None if it is not of this kind."""
 
     @abstractmethod
-    def parse_all(self, cells: "Cells") -> Array | None:
+    def parse_all(self, cells: Cells) -> Array | None:
         """The fast path, for cells that Arrow can convert. None leaves them to `parse`."""
 
     @abstractmethod
@@ -174,12 +174,12 @@ class ContinuousColumn(ValueColumn):
             "data.missing to read it as a gap, or make the column a category in data.columns."
         )
 
-    def reader(self, table: "Table", index: int, training: bool = False) -> "CellReader":
+    def reader(self, table: Table, index: int, training: bool = False) -> CellReader:
         from nntrain.data.formats.tables.cells import ParsingReader
 
         return ParsingReader(table, index, self)
 
-    def format_evidence(self, cells: "Cells") -> Evidence:
+    def format_evidence(self, cells: Cells) -> Evidence:
         from nntrain.data.formats.tables.table import distinct, holds, is_text
 
         if not is_text(cells) or not any(holds(cells, mark) for mark in self.marks):
@@ -197,7 +197,7 @@ class ContinuousColumn(ValueColumn):
                 values = onnx.Where(onnx.Equal(values, np.float64(gap)), np.float64(np.nan), values)
         return onnx.Unsqueeze(values, [1])
 
-    def draw(self, values: Array, rng: "np.random.Generator") -> tuple[Array, Array]:
+    def draw(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         return values.copy(), values
 
 

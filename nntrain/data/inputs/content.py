@@ -26,11 +26,11 @@ class ContentColumn(InputColumn):
     continuous = False
 
     @classmethod
-    def recognised(cls, name: str, counts: Counter[str], table: "Table") -> Self | None:
+    def recognised(cls, name: str, counts: Counter[str], table: Table) -> Self | None:
         """A column of this kind, if that is what these filled cells look like."""
         return None
 
-    def content(self, text: str, table: "Table") -> str:
+    def content(self, text: str, table: Table) -> str:
         """What is kept of a filled cell."""
         return text
 
@@ -42,14 +42,14 @@ class ContentColumn(InputColumn):
         """For a report."""
         return content if len(content) <= _SHOWN else f"{content[:_SHOWN]}..."
 
-    def contents(self, table: "Table", cells: "Cells") -> Array:
+    def contents(self, table: Table, cells: Cells) -> Array:
         """A gap is an empty string."""
         from nntrain.data.formats.tables.table import distinct
 
         texts, index = distinct(cells)
         return np.asarray(np.array([self._content(text, table) for text in texts], object)[index])
 
-    def reader(self, table: "Table", index: int, training: bool = False) -> "CellReader":
+    def reader(self, table: Table, index: int, training: bool = False) -> CellReader:
         from nntrain.data.formats.tables.cells import MappingReader
 
         def number(text: str) -> float:
@@ -59,7 +59,7 @@ class ContentColumn(InputColumn):
 
         return MappingReader(table, index, self.name, number)
 
-    def _content(self, text: str, table: "Table") -> str:
+    def _content(self, text: str, table: Table) -> str:
         gaps = table.reading.missing
         is_gap = not text or (gaps and label_key(text) in map(label_key, gaps))
         return "" if is_gap else self.content(text, table)

@@ -35,7 +35,7 @@ class DateColumn(ContinuousColumn):
     numbering: Numbering | None = None
     """How a cell that is just a number is read."""
 
-    def fitted(self, cells: "Cells", reading: Reading) -> Self:
+    def fitted(self, cells: Cells, reading: Reading) -> Self:
         from nntrain.data.formats.tables.cells import plain_dates, sampled_texts
 
         texts = sampled_texts(cells, reading) if plain_dates(cells) is None else ()
@@ -50,7 +50,7 @@ class DateColumn(ContinuousColumn):
             return None if np.isnan(value) else value
         return value
 
-    def parse_all(self, cells: "Cells") -> Array | None:
+    def parse_all(self, cells: Cells) -> Array | None:
         from nntrain.data.formats.tables.cells import plain_dates, plain_numbers
 
         if self.numbering and (numbers := plain_numbers(cells, None)) is not None:
@@ -58,7 +58,7 @@ class DateColumn(ContinuousColumn):
             return seconds if np.array_equal(np.isnan(seconds), np.isnan(numbers)) else None
         return plain_dates(cells)
 
-    def format_evidence(self, cells: "Cells") -> Evidence:
+    def format_evidence(self, cells: Cells) -> Evidence:
         from nntrain.data.formats.tables.cells import plain_dates, plain_numbers
         from nntrain.data.formats.tables.table import distinct
 
@@ -85,7 +85,7 @@ class DateColumn(ContinuousColumn):
         return Evidence(*order_evidence(texts))
 
     def with_format(
-        self, table: "Table", evidence: Evidence, neighbours: Any, same_dialect: bool
+        self, table: Table, evidence: Evidence, neighbours: Any, same_dialect: bool
     ) -> Self:
         day_first = choose_format(
             table.reading.day_first, evidence.choice, self.day_first, neighbours, same_dialect

@@ -34,7 +34,7 @@ class ImageInput(ArrayInput):
     """For images of more than 8 bits: the values that become 0 and 255."""
 
     @staticmethod
-    def suiting(name: str, paths: Sequence[Path], options: DataOptions) -> "ImageInput":
+    def suiting(name: str, paths: Sequence[Path], options: DataOptions) -> ImageInput:
         """Take the size and the channels from the options, or else from a sample of the images."""
         typical = ImageInput.typical(name, paths, options)
         size = options.image_size or _choose_size(*typical.shape[:2])
@@ -42,7 +42,7 @@ class ImageInput(ArrayInput):
         return replace(typical, shape=(height, width, typical.shape[2]))
 
     @staticmethod
-    def typical(name: str, paths: Sequence[Path], options: DataOptions) -> "ImageInput":
+    def typical(name: str, paths: Sequence[Path], options: DataOptions) -> ImageInput:
         """With the median size of a sample of the images."""
         from nntrain.data.formats.images.decoding import survey
 
@@ -51,7 +51,7 @@ class ImageInput(ArrayInput):
         shape = height, width, options.channels or (1 if grey else 3)
         return ImageInput(name, shape, pixel_range=None if options.legacy else pixel_range)
 
-    def at_most(self, size: Shape) -> "ImageInput":
+    def at_most(self, size: Shape) -> ImageInput:
         """Smaller images are held as they are, and enlarged only when an encoder takes them."""
         if math.prod(size) >= math.prod(self.shape[:2]):
             return self
@@ -80,7 +80,7 @@ class ImageInput(ArrayInput):
         )
         return onnx.Clip(onnx.Round(onnx.Where(onnx.IsNaN(scaled), 0.0, scaled)), 0.0, 255.0)
 
-    def draw(self, values: Array, rng: "np.random.Generator") -> tuple[Array, Array]:
+    def draw(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         pixels, stored = super().draw(values, rng)
         if self.pixel_range is None:
             return pixels, stored
@@ -99,12 +99,12 @@ class ImageColumn(ContentColumn):
         return files > len(counts) / 2
 
     @classmethod
-    def recognised(cls, name: str, counts: Counter[str], table: "Table") -> Self | None:
+    def recognised(cls, name: str, counts: Counter[str], table: Table) -> Self | None:
         column = cls(name=name)
         paths = (column.content(text, table) for text in counts)
         return column if cls.names_images(counts) and any(map(os.path.isfile, paths)) else None
 
-    def content(self, text: str, table: "Table") -> str:
+    def content(self, text: str, table: Table) -> str:
         """A table that was made on Windows has backslashes."""
         return os.path.normpath(table.folder.absolute() / text.replace("\\", "/"))
 

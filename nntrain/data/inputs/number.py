@@ -55,7 +55,7 @@ class NumberColumn(ContinuousColumn):
     flag: bool = False
     """Whether training saw only 0 and 1, for which later files may write no and yes."""
 
-    def fitted(self, cells: "Cells", reading: Reading) -> Self:
+    def fitted(self, cells: Cells, reading: Reading) -> Self:
         import pyarrow as pa
 
         from nntrain.data.formats.tables.cells import plain_numbers, sampled_texts
@@ -93,7 +93,7 @@ class NumberColumn(ContinuousColumn):
         quantity = self.split(text)
         return read_quantity(quantity, decimal) if quantity and self._takes(quantity.unit) else None
 
-    def parse_all(self, cells: "Cells") -> Array | None:
+    def parse_all(self, cells: Cells) -> Array | None:
         from nntrain.data.formats.tables.cells import plain_numbers
 
         return plain_numbers(cells, self.decimal) if self._takes("") else None
@@ -132,7 +132,7 @@ class NumberColumn(ContinuousColumn):
         return Evidence(choice, ambiguous, doubtful=doubtful)
 
     def with_format(
-        self, table: "Table", evidence: Evidence, neighbours: Any, same_dialect: bool
+        self, table: Table, evidence: Evidence, neighbours: Any, same_dialect: bool
     ) -> Self:
         own, ambiguous = evidence.choice, evidence.ambiguous
         has_point = ambiguous is not None and "." in ambiguous
@@ -150,7 +150,7 @@ class NumberColumn(ContinuousColumn):
             decimal = "point"
         return self.model_copy(update={"decimal": decimal})
 
-    def why_too_varied(self, values: Array, cells: "Cells", table_rows: int) -> str | None:
+    def why_too_varied(self, values: Array, cells: Cells, table_rows: int) -> str | None:
         levels = np.unique(values)
         if (
             self.units

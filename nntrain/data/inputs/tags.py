@@ -23,13 +23,13 @@ class TagsColumn(ContentColumn):
     kind: Literal["tags"] = "tags"
     separator: str = ";"
 
-    def fitted(self, cells: "Cells", reading: Reading) -> Self:
+    def fitted(self, cells: Cells, reading: Reading) -> Self:
         from nntrain.data.formats.tables.cells import sampled_texts
 
         return self.model_copy(update={"separator": _separator(sampled_texts(cells, reading))})
 
     @classmethod
-    def recognised(cls, name: str, counts: Counter[str], table: "Table") -> Self | None:
+    def recognised(cls, name: str, counts: Counter[str], table: Table) -> Self | None:
         """Short items that recur, in lists of different lengths or in many combinations."""
         column = cls(name=name, separator=_separator(counts))
         if len(counts) < _FEWEST_LISTS or column.separator == " ":
@@ -52,7 +52,7 @@ class TagsColumn(ContentColumn):
             items = text.split(next(others, self.separator))
         return sorted({label_key(" ".join(item.split())) for item in items} - {""})
 
-    def content(self, text: str, table: "Table") -> str:
+    def content(self, text: str, table: Table) -> str:
         return "\n".join(self.tags(text))
 
     def spell_content(self, content: str) -> str:

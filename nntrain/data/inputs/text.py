@@ -22,7 +22,7 @@ class TextColumn(ContentColumn):
     kind: Literal["text"] = "text"
 
     @classmethod
-    def recognised(cls, name: str, counts: Counter[str], table: "Table") -> Self | None:
+    def recognised(cls, name: str, counts: Counter[str], table: Table) -> Self | None:
         """Phrases that seldom repeat, or sentences. Other phrases are the values of a category."""
         if len(counts) < _FEWEST_TEXTS:
             return None

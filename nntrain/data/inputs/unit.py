@@ -18,7 +18,7 @@ class UnitColumn(CategoryColumn):
     numbers: NumberColumn
 
     @staticmethod
-    def of(numbers: NumberColumn, taken: Container[str]) -> "UnitColumn":
+    def of(numbers: NumberColumn, taken: Container[str]) -> UnitColumn:
         codes = {unit: code for code, unit in enumerate(numbers.units)}
         name = f"{numbers.name} (unit)"
         while name in taken:
@@ -29,7 +29,7 @@ class UnitColumn(CategoryColumn):
     def source(self) -> str:
         return self.numbers.name
 
-    def reader(self, table: "Table", index: int, training: bool = False) -> "CellReader":
+    def reader(self, table: Table, index: int, training: bool = False) -> CellReader:
         from nntrain.data.formats.tables.cells import MappingReader
 
         return MappingReader(table, index, self.name, self._code)

@@ -118,7 +118,7 @@ def _open(
         if about["source"] != source_digest() or about.pop("digest") != _entry_digest(entry, about):
             return None
         found = parse_schema(about["schema"]), _mapped(entry, about)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except OSError, ValueError, LookupError, TypeError, AttributeError:
         return None  # It is absent or damaged, and is made again.
     for level, message in about["notices"]:
         notices.log(level, message)

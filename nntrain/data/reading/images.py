@@ -51,7 +51,7 @@ class ImageSchema(Schema):
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"image_size": self.shape[:2], "channels": self.shape[-1]}
 
-    def with_size(self, size: Shape) -> "ImageSchema":
+    def with_size(self, size: Shape) -> ImageSchema:
         shape = *size, self.shape[-1]
         return ImageSchema(target=self.target, shape=shape, pixel_range=self.pixel_range)
 

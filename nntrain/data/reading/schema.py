@@ -136,5 +136,5 @@ class Schema(Options):
         """This schema for a model that has also been trained on `data`."""
         return self
 
-    def with_target_of(self, other: "Schema") -> Self:
+    def with_target_of(self, other: Schema) -> Self:
         return self.model_copy(update={"target": other.target})

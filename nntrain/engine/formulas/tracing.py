@@ -60,11 +60,11 @@ class Trace:
     """They are passed to the loop, so that other options do not need other machine code."""
     is_costly: bool = False
 
-    def value(self, expression: str, varies: bool, is_flag: bool = False) -> "Traced":
+    def value(self, expression: str, varies: bool, is_flag: bool = False) -> Traced:
         lines, letter = (self.inside, "v") if varies else (self.before, "c")
         return Traced(self, lines.setdefault(expression, f"{letter}{len(lines)}"), varies, is_flag)
 
-    def lifted(self, given: Any) -> "Traced":
+    def lifted(self, given: Any) -> Traced:
         if isinstance(given, Traced):
             return given
         if not isinstance(given, numbers.Real):
@@ -75,7 +75,7 @@ class Trace:
             self.constants.append(float(given))
         return self.value(f"constants[{self.constants.index(float(given))}]", varies=False)
 
-    def number(self, given: "Traced", varies: bool = True) -> str:
+    def number(self, given: Traced, varies: bool = True) -> str:
         """The name under which an expression can use `given` as a number."""
         kind = "real" if varies else "float"
         if given.is_flag:
@@ -84,10 +84,10 @@ class Trace:
             return self.value(f"real({given.name})", varies=False).name
         return given.name
 
-    def flag(self, given: "Traced") -> str:
+    def flag(self, given: Traced) -> str:
         return given.name if given.is_flag else self.apply("not_equal", given, 0).name
 
-    def apply(self, operation: str, *arguments: Any) -> "Traced":
+    def apply(self, operation: str, *arguments: Any) -> Traced:
         if operation in _REWRITTEN and (found := _REWRITTEN[operation](*arguments)) is not None:
             return self.lifted(found)
         given = [self.lifted(argument) for argument in arguments]
@@ -137,7 +137,7 @@ class Traced(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         raise UntraceableError("it has an `if` on an array, where np.where is needed")
 
-    def clip(self, low: Any, high: Any) -> "Traced":
+    def clip(self, low: Any, high: Any) -> Traced:
         return self.trace.apply("clip", self, low, high)
 
 

@@ -49,7 +49,7 @@ class Twin(ABC):
     def prepare(self, *parts: Part) -> None:  # noqa: B027
         """Work out `space`, and whatever else follows from the layers. Allocate nothing large."""
 
-    def same_draws(self, rng: "np.random.Generator") -> Any:
+    def same_draws(self, rng: np.random.Generator) -> Any:
         """The `own.rng` with which the layer draws the random numbers that this twin would."""
         return rng
 

@@ -31,7 +31,7 @@ class DropoutTwin(Twin):
             len(given), lambda _, part: _drop(given[part], result[part], part.start, key, rate)
         )
 
-    def same_draws(self, rng: "np.random.Generator") -> Any:
+    def same_draws(self, rng: np.random.Generator) -> Any:
         return draws.HashingGenerator(rng)
 
 

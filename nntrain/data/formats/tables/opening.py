@@ -120,7 +120,7 @@ class JsonLines(Table):
             for line, text in enumerate(file, start=1):
                 try:
                     row = decoder.decode(text) if text.strip() else None
-                except (json.JSONDecodeError, RecursionError):
+                except json.JSONDecodeError, RecursionError:
                     row = text
                 if isinstance(row, dict):
                     yield line, row
@@ -138,7 +138,7 @@ def _to_arrow(cells: Any) -> Any:
         cells = cells.dt.start_time
     try:
         return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+    except pa.ArrowException, OverflowError, TypeError, UnicodeError:
         # Mixed or unusual types are settled as a CSV's would be.
         values = cells.to_numpy(object, na_value=None) if hasattr(cells, "to_numpy") else cells
         return pa.array([spelled(value) for value in np.asarray(values, object)], pa.string())

@@ -158,7 +158,7 @@ class TableSchema(Schema):
                 replace(chunk, y=self.target.encode(chunk.x, table.label)) if own_target else chunk
             )
 
-    def _open(self, source: Source, reading: Reading) -> "Table":
+    def _open(self, source: Source, reading: Reading) -> Table:
         from nntrain.data.formats.tables.opening import open_table
 
         expected = [self.target.name, *(column.name for column in self.columns)]

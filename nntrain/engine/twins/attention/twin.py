@@ -46,7 +46,7 @@ class AttentionTwin(Twin):
         self._on_heads(blocks.backward, own, project.y, own.heads, own.log_sums, dheads, own.dqkv)
         project.passes.backward(x, project.y, own.dqkv, dx, project.own)
 
-    def same_draws(self, rng: "np.random.Generator") -> Any:
+    def same_draws(self, rng: np.random.Generator) -> Any:
         return draws.HashingGenerator(rng)
 
     def _on_heads(self, work: Any, own: TeamOwn, *arrays: Array) -> None:

@@ -142,7 +142,7 @@ class Winograd(Method):
         )
         return len(band) * _tiles(band.shape[1:], self.size)
 
-    def _for(self, images: Array) -> "Transforms":
+    def _for(self, images: Array) -> Transforms:
         from nntrain.engine.twins.convolution.tiles import transforms
         from nntrain.engine.vectors import widest  # These need Numba, which is slow to import.
 
