@@ -38,7 +38,10 @@ def network(name: str, config: dict, mean: list[float], std: list[float]):
 
     def pooled(x):
         steps = model(pixels(x), interpolate_pos_encoding=True).last_hidden_state
-        return torch.cat([steps[:, 0], steps.mean(1)], 1)
+        rows, columns = (side // config["patch_size"] for side in x.shape[1:3])
+        grid = steps[:, 1:].unflatten(1, (rows, columns))
+        middle = grid[:, rows // 4 : -(rows // 4), columns // 4 : -(columns // 4)]
+        return torch.cat([steps[:, 0], steps.mean(1), middle.mean((1, 2))], 1)
 
     return pooled
 

@@ -171,5 +171,5 @@ def inputs_for(family):
     """Two samples. The images are not the size of the position tables, and are not square."""
     rng = np.random.default_rng(1)
     if FAMILIES[family] in (vit, resnet):
-        return rng.integers(256, size=(2, 28, 70, 3)).astype(np.uint8)
+        return rng.integers(256, size=(2, 56, 126, 3)).astype(np.uint8)
     return rng.integers(2, len(VOCABULARY), size=(2, 9))

@@ -57,9 +57,6 @@ class Pretrained(Sequence, Published):
     def padding_token(self) -> int | None:
         return self.layers[0].padding_token() if self.layers else None
 
-    def rate_factor(self) -> float:
-        return self.rate
-
     @classmethod
     def examples(cls) -> list[tuple[dict[str, Any], Shape]]:
         layers = [{"type": "dense", "units": 4}, "tanh"]

@@ -13,6 +13,12 @@ class Sequence(Layer):
     """y = last(...first(x)): each layer's output is the next one's input."""
 
     layers: Stack = option(..., "The layers, in order.", min_length=1)
+    rate: float = option(
+        1.0,
+        "Its learning rate, as a share of the optimizer's.",
+        gt=0,
+        exclude_if=lambda rate: rate == 1,
+    )
 
     def plan(self, shape: Shape) -> Plan:
         parts: list[Part] = []
@@ -24,6 +30,9 @@ class Sequence(Layer):
     def order(self) -> list[int]:
         """Which of `layers` runs at each position."""
         return list(range(len(self.layers)))
+
+    def rate_factor(self) -> float:
+        return self.rate
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
         for part in own.parts:

@@ -1,5 +1,6 @@
 """Layers that enlarge an image, as in a decoder."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -48,7 +49,8 @@ class Upsample2d(Layer):
 class Resize(Layer):
     """y = R x C^T for each channel, from (height, width, channels) to an image of `size`.
 
-    R and C are fixed matrices that interpolate between rows and between columns, with cubic curves.
+    R and C are fixed matrices that interpolate between rows and between columns. They use
+    Lanczos's curve, which keeps an enlarged image sharp.
     """
 
     size: Size = option(..., "The new height and width.")
@@ -57,7 +59,7 @@ class Resize(Layer):
         (*sides, channels), size = _image(shape), _pair(self.size)
         if max(size) > _LONGEST_SIDE:
             raise ValueError(f"has a side past {_LONGEST_SIDE:,}. Lower it.")
-        r, c = (interpolation(old, new, smooth=True) for old, new in zip(sides, size, strict=True))
+        r, c = (interpolation(old, new) for old, new in zip(sides, size, strict=True))
         return Plan((*size, channels), facts={"r": r, "c": c})
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
@@ -76,18 +78,22 @@ class Resize(Layer):
         return [({"size": [7, 3]}, (4, 6, 2))]
 
 
-def interpolation(old: int, new: int, smooth: bool = False) -> Array:
-    """The (new, old) matrix of Keys's cubic interpolation, with PyTorch's a = -0.75.
+def lanczos(t: Array) -> Array:
+    return np.where(t < 3, np.sinc(t) * np.sinc(t / 3), 0)
+
+
+def interpolation(
+    old: int, new: int, curve: Callable[[Array], Array] = lanczos, smooth: bool = True
+) -> Array:
+    """A (new, old) matrix. `curve` gives a point's weight from its distance, and is 0 from 3 on.
 
     With `smooth`, shrinking averages over all the points in between, and so skips none.
     """
     step = old / new
     reach = max(step, 1) if smooth else 1
     places = (np.arange(new)[:, None] + 0.5) * step - 0.5
-    points = np.floor(places).astype(int) + np.arange(-int(2 * reach) - 1, int(2 * reach) + 3)
-    t, a = np.abs(points - places) / reach, -0.75
-    near, far = ((a + 2) * t - (a + 3)) * t**2 + 1, a * (((t - 5) * t + 8) * t - 4)
-    shares = np.select([t <= 1, t < 2], [near, far])
+    points = np.floor(places).astype(int) + np.arange(-int(3 * reach) - 1, int(3 * reach) + 3)
+    shares = curve(np.abs(points - places) / reach)
     matrix = np.zeros((new, old), np.float32)
     # Points past an edge take the edge's value.
     where = np.arange(new)[:, None], points.clip(0, old - 1)

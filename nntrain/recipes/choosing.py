@@ -15,7 +15,8 @@ from nntrain.layers import Dense, Pretrained
 from nntrain.model import Model
 from nntrain.recipes.autoencoders import autoencoder_recipe
 from nntrain.recipes.base import Recipe, Trials
-from nntrain.recipes.contents import content_recipe
+from nntrain.recipes.comparing import best_of
+from nntrain.recipes.contents import content_recipes
 from nntrain.recipes.fine_tuning import training_for
 from nntrain.recipes.flips import trained_pilot, with_harmless_flips
 from nntrain.recipes.images import image_recipe
@@ -57,7 +58,8 @@ def choose_recipe(
     if source is not None and source.features.backbones and not source.features.blocks:
         return finished(probe_recipe(data.distinct_rows))
     if any(column.kind != "tags" for column in schema.content_columns):
-        recipe = finished(content_recipe(data, options, source))
+        candidates = [finished(own) for own in content_recipes(data, options, source)]
+        recipe = best_of(candidates, data, complete, trials)
     else:
         recipe = finished(_recipe_for(schema, source)(schema, data.distinct_rows))
     if "augment" not in recipe["training"]:

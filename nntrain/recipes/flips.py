@@ -7,7 +7,6 @@ than the originals, as for photos but not for digits, then training may flip the
 import math
 from collections.abc import Callable
 from copy import deepcopy
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +14,10 @@ from nntrain.config import Config
 from nntrain.core.notices import notices
 from nntrain.core.types import Array
 from nntrain.data.dataset import subsample
+from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
 from nntrain.model import Model
-from nntrain.recipes.base import Recipe, Trials
+from nntrain.recipes.base import Pilot, Recipe, Trials
 from nntrain.runs.data import folds_of
 
 _PILOT_STEPS = 200
@@ -25,14 +25,6 @@ _PILOT_ROWS = 10_000
 _SCORED_ROWS = 2_000
 _TOLERANCE = 0.04
 """The share of the pilot's gain over the baseline that mirroring may cost."""
-
-
-class Pilot(NamedTuple):
-    """A model that was trained briefly, and validation rows for it."""
-
-    model: Model
-    x: Array
-    y: Array
 
 
 def trained_pilot(config: Config, data: TrainingData, trials: Trials) -> Pilot | None:
@@ -44,12 +36,8 @@ def trained_pilot(config: Config, data: TrainingData, trials: Trials) -> Pilot |
     batch = min(config.training.batch_size, max(len(fold.train) for fold in folds))
     epochs = math.ceil(_PILOT_STEPS * batch / len(rows))
     training = config.training.model_copy(update={"epochs": epochs, "patience": None})
-    model = trials.train_pilot(config.model_copy(update={"training": training}), rows)
-    scored = subsample(folds[0].validation, _SCORED_ROWS)
-    if model is None:
-        return None
-    validation = model.features.applied(data.schema, data.validation.take(scored))
-    return Pilot(model, validation.x, validation.y)
+    fold = Fold(rows, subsample(folds[0].validation, _SCORED_ROWS))
+    return trials.train_pilot(config.model_copy(update={"training": training}), fold, False)
 
 
 def with_harmless_flips(
@@ -64,7 +52,7 @@ def with_harmless_flips(
     if not config.data.validation:
         return recipe
     notices.info("Testing whether mirroring changes what these images mean.")
-    if (trained := pilot()) and _is_harmless(*trained):
+    if (trained := pilot()) and _is_harmless(trained.model, trained.held_out.x, trained.held_out.y):
         notices.info("It does not, so training will flip them.")
         return flipping
     notices.info("It may, so training will not flip them.")

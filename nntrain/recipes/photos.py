@@ -18,8 +18,7 @@ from nntrain.features.backbone import Backbone
 from nntrain.features.pixels import files_in
 from nntrain.pretrained import Blueprint
 from nntrain.recipes import encoders
-from nntrain.recipes.base import Recipe, Trials, between
-from nntrain.recipes.flips import Pilot
+from nntrain.recipes.base import Pilot, Recipe, Trials, between
 
 SIDE, _SMALL_SIDE, _LARGE_SIDE = 168, 126, 224
 _FEW_IMAGES, _MANY_IMAGES = 600, 3_000
@@ -137,6 +136,7 @@ def _is_better(one: Array, other: Array) -> bool:
 
 
 def _beats(rival: Pilot, right: Array) -> bool:
-    own = rival.model.results(rival.x, rival.y).predicted == rival.y
+    x, y = rival.held_out.x, rival.held_out.y
+    own = rival.model.results(x, y).predicted == y
     noise = np.sqrt(own.var() / len(own) + right.var() / len(right))
     return bool(own.mean() > right.mean() + noise)

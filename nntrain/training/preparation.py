@@ -8,7 +8,8 @@ import numpy as np
 from nntrain.config import Config, Document
 from nntrain.config.plugins import Plugins
 from nntrain.core.errors import SettingError
-from nntrain.core.types import Array, Engine
+from nntrain.core.notices import quietly
+from nntrain.core.types import Engine
 from nntrain.core.wording import spell_shape
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.encoding.scaler import Scaler
@@ -22,7 +23,7 @@ from nntrain.model import Model, load
 from nntrain.model.trends import Trends
 from nntrain.network import planning
 from nntrain.network.causality import require_causal
-from nntrain.recipes import Recipe, Trials, choose_recipe, pretrained_defaults
+from nntrain.recipes import Pilot, Recipe, Trials, choose_recipe, pretrained_defaults
 from nntrain.runs.data import folds_of, read_data
 from nntrain.tasks import Language
 from nntrain.training.experiment import Experiment
@@ -58,7 +59,7 @@ def prepare(
         source = None if start is None else load(start, plugins, threads, engine)
         data = data or read_data(config, plugins)
         if config.model is None:
-            train_pilot = partial(_train_pilot, data.as_read, source, engine)
+            train_pilot = partial(_train_pilot, data.as_read, plugins, source, threads, engine)
             trials = Trials(train_pilot, threads, engine) if pilots else None
             recipe: Recipe | None = choose_recipe(data.as_read, config, source, complete, trials)
         else:
@@ -66,7 +67,7 @@ def prepare(
         if recipe is not None:
             config = complete(recipe)
         if source is None:
-            data = data.with_image_size(config.data)
+            data = _without_dropped_columns(data, config, plugins).with_image_size(config.data)
         data = extract(config, data, _start_of(source), threads, engine, shapes_only)
         experiment = _build(config, recipe, data, source, engine)
     if source is not None:
@@ -84,15 +85,21 @@ def check_plugins(experiment: Experiment) -> None:
 
 
 def _build(
-    config: Config, recipe: Recipe | None, data: Extracted, source: Model | None, engine: Engine
+    config: Config,
+    recipe: Recipe | None,
+    data: Extracted,
+    source: Model | None,
+    engine: Engine,
+    only: Fold | None = None,
 ) -> Experiment:
+    """`only` takes the place of the config's folds."""
     assert config.model is not None
     schema, task = data.schema, data.schema.target
     stack, features = data.stack(config.model), data.features
     numbers = config.data.numbers or _default_scaling(config, data.as_read)
     found = {**schema.settings(), "numbers": numbers, "encoders": data.encoders}
     options = config.data.model_copy(update=found)
-    folds = folds_of(config, data)
+    folds = folds_of(config, data) if only is None else [only]
     follows_trends = task.extrapolates and config.training.calibrate and not options.legacy
     follows_trends &= numbers in ("bins", "standard")
     plain = data.train
@@ -111,7 +118,7 @@ def _build(
             encoder, trends = with_trends(encoder, plain, fold.train)
         return encoder.copying(features.width), trends
 
-    if options.refits:
+    if options.refits and only is None:
         folds += [
             Fold(np.arange(len(data.train)), np.arange(0), first) for first in range(len(folds))
         ]
@@ -164,16 +171,35 @@ def _with_tokens(stack: Stack, data: TrainingData) -> Stack:
     return first.model_copy(update={"tokens": tokens}), *stack[1:]
 
 
+def _without_dropped_columns(data: TrainingData, config: Config, plugins: Plugins) -> TrainingData:
+    """A recipe may find that some columns do not help. The table is then read without them."""
+    dropped = {name for name, kind in config.data.columns.items() if kind == "unused"}
+    if dropped.isdisjoint(column.name for column in data.schema.content_columns):
+        return data
+    with quietly():
+        return read_data(config, plugins)
+
+
 def _train_pilot(
-    data: TrainingData, source: Model | None, engine: Engine, config: Config, rows: Array
-) -> Model | None:
-    extracted = extract(config, data, _start_of(source), _PILOT_THREADS, engine)
-    pilot = replace(_build(config, None, extracted, source, engine), folds=[Fold(rows, rows[:0])])
+    data: TrainingData,
+    plugins: Plugins,
+    source: Model | None,
+    threads: int | None,
+    engine: Engine,
+    config: Config,
+    fold: Fold,
+    chooses_epoch: bool,
+) -> Pilot | None:
+    data = _without_dropped_columns(data, config, plugins)
+    extracted = extract(config, data, _start_of(source), threads, engine)
+    rows = fold if chooses_epoch else Fold(fold.train, fold.train[:0])
+    pilot = _build(config, None, extracted, source, engine, rows)
     try:
         weights = Trainer(pilot, 0, _PILOT_THREADS).run(Supervisor()).best
     except DivergedError:
         return None
-    return pilot.model([pilot.member(0, _PILOT_THREADS, weights)])
+    model = pilot.model([pilot.member(0, _PILOT_THREADS, weights)])
+    return Pilot(model, extracted.validation.take(fold.validation))
 
 
 def _default_scaling(config: Config, data: TrainingData) -> str:

@@ -122,7 +122,8 @@ def test_empty_and_enormous_texts(tiny_encoders):
 def test_one_model_learns_from_every_kind(cli):
     mixed(400).to_csv("t.csv", index=False)
     mixed(seed=1).to_csv("test.csv", index=False)
-    cli("train", "t.csv", "--target", "y", "--out", "run")
+    quick = "--epochs", 15, "--set", "training.folds=2", "--set", "data.image_size=8"
+    cli("train", "t.csv", "--target", "y", "--out", "run", *quick)
     result = cli("eval", "run", "test.csv", "--importance", "--json").json
     assert result["rmse"] < 0.27  # Without the least of the columns, it would be 0.29.
     assert {entry["column"] for entry in result["importance"]} == {
@@ -203,3 +204,16 @@ def test_a_folder_gets_the_encoder_only_if_that_is_better(tiny_encoders, monkeyp
     )
     assert not nntrain.train("bars", save=False).features.backbones
     assert "learned from scratch" in caplog.text
+
+
+def test_text_that_says_nothing_does_not_harm_a_table(cli):
+    x = np.random.default_rng(0).uniform(-2, 2, (600, 2))
+    frame = reviews(600).assign(a=x[:, 0], b=x[:, 1], y=np.sin(2 * x[:, 0]) * x[:, 1])
+    frame.to_csv("t.csv", index=False)
+    assert 'better without "review"' in cli("train", "t.csv", "--target", "y", "--out", "run").err
+    cli("train", "--resume", "run")
+    plain = nntrain.train("t.csv", target="y", ignore="review", save=False)
+    rows = frame.drop(columns="review")
+    np.testing.assert_array_equal(nntrain.load("run").predict(rows), plain.predict(rows))
+    kept = nntrain.train("t.csv", target="y", settings={"data.columns.review": "text"}, save=False)
+    assert kept.features.blocks

@@ -6,9 +6,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto, helper
 from onnxruntime import InferenceSession
+from PIL import Image
 
 from nntrain import InputError, Network
-from nntrain.layers import AvgPool1d, AvgPool2d, Conv1d, Conv2d, GlobalAvgPool, MaxPool1d, MaxPool2d
+from nntrain.layers import (
+    AvgPool1d,
+    AvgPool2d,
+    Conv1d,
+    Conv2d,
+    GlobalAvgPool,
+    MaxPool1d,
+    MaxPool2d,
+    Resize,
+)
 
 paddings = st.sampled_from(["same", "valid"])
 
@@ -84,3 +94,12 @@ def test_global_average():
 def test_shapes_that_cannot_work(layer, shape, message):
     with pytest.raises(InputError, match=message):
         Network(layer, shape)
+
+
+@pytest.mark.parametrize("size", [(50, 64), (12, 15)])
+def test_resize_is_pillows_lanczos_away_from_the_edges(size):
+    x = np.random.default_rng(0).random((24, 30), np.float32)
+    expected = np.array(Image.fromarray(x).resize(size[::-1], Image.Resampling.LANCZOS))
+    found = Network(Resize(size=size), (24, 30, 1)).forward(x[None, ..., None])[0, ..., 0]
+    inner = np.s_[size[0] // 4 : -size[0] // 4, size[1] // 4 : -size[1] // 4]
+    np.testing.assert_allclose(found[inner], expected[inner], atol=1e-5)
