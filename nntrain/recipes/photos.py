@@ -1,4 +1,4 @@
-"""The recipe for a folder of photos: a frozen encoder, under an ensemble of linear classifiers.
+"""The recipe for a folder of photos: a frozen encoder, under an ensemble of small classifiers.
 
 Whether the encoder suits the images, and at which size, is tried on a sample of the training rows.
 """
@@ -69,12 +69,18 @@ def probe_recipe(rows: int) -> Recipe:
     """For the layers after a frozen encoder."""
     return {
         "data": {},
-        "model": [{"type": "dropout", "rate": 0.3}, {"type": "dense", "init": "zeros"}],
-        "loss": {"type": "cross_entropy", "label_smoothing": 0.05},
+        "model": [
+            {"type": "dropout", "rate": 0.4},
+            {"type": "dense", "units": 384},
+            "gelu",
+            {"type": "dropout", "rate": 0.5},
+            {"type": "dense", "init": "zeros"},
+        ],
+        "loss": {"type": "cross_entropy", "label_smoothing": 0.1},
         "optimizer": {"type": "adamw", "lr": 0.001, "weight_decay": 0.5},
         "schedule": {"type": "one_cycle", "peak": 0.1},
         "training": {
-            "epochs": between(10, 100_000 / rows, 60),
+            "epochs": between(10, 100_000 / rows, 40),
             "batch_size": 32 if rows < 2_000 else 128,
             "folds": min(6, rows),
             "calibrate": True,
