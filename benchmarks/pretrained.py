@@ -24,7 +24,7 @@ import numpy as np
 from nntrain import Network
 from nntrain.core.machine import thread_count
 from nntrain.features.backbone import Backbone
-from nntrain.layers import Conv2d, Dense, Pretrained
+from nntrain.layers import Attention, Conv2d, Dense, Pretrained
 from nntrain.pretrained import Blueprint
 
 NAMES = [
@@ -69,12 +69,15 @@ def peer(python: str, blueprint: Blueprint, x: np.ndarray, batch: int):
 
 
 def operations(network: Network) -> int:
-    """Those of the products with weights, for one sample."""
-    parts = (part for _, part, _ in network.plan.walk() if isinstance(part.layer, Dense | Conv2d))
-    return sum(
-        2 * math.prod(part.plan.shape[:-1]) * math.prod(part.plan.params["weight"].shape)
-        for part in parts
-    )
+    """Those of the matrix products, for one sample. Causal attention needs only half of its own."""
+    total = 0
+    for _, part, _ in network.plan.walk():
+        positions = math.prod(part.plan.shape[:-1])
+        if isinstance(part.layer, Dense | Conv2d):
+            total += 2 * positions * math.prod(part.plan.params["weight"].shape)
+        elif isinstance(part.layer, Attention):
+            total += (2 if part.layer.causal else 4) * positions * math.prod(part.plan.shape)
+    return total
 
 
 def timed(work) -> float:

@@ -6,8 +6,8 @@ import numpy as np
 
 from nntrain.core.errors import import_extra
 from nntrain.core.types import Array
-from nntrain.data.encoding.pairs import Pairs
 from nntrain.data.options import TaskName
+from nntrain.features.pairs import Pairs
 from nntrain.recipes.contents import sparse_recipe
 from nntrain.training import train
 
@@ -67,6 +67,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if issparse(x) and self.model is None and x.shape[1] > _MOST_DENSE_COLUMNS:
             self.pairs_ = Pairs.fitted(_without_gaps(x))
             config = sparse_recipe(len(y), len(self.pairs_.columns), outputs)
+            if "data.validation" in (self.settings or {}):
+                del config["training"]["folds"]
         if _are_texts(x):
             config["data"]["columns"] = {"text": "text"}
         config["data"] |= {"train": (self._converted(x), y), "task": task}

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nntrain.data.encoding.pairs import Pairs
+from nntrain.features.pairs import Pairs
 from nntrain.sklearn import Classifier, Regressor
 from support import PENGUINS, SMALL_STACK, blobs, reviews
 

@@ -1,6 +1,6 @@
 """The rows that a run trains and validates on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +8,15 @@ import numpy as np
 from nntrain.core.errors import InputError, SettingError
 from nntrain.core.notices import notices
 from nntrain.core.types import Array
-from nntrain.core.wording import counted
+from nntrain.core.wording import counted, quoted
 from nntrain.data.copies import copied_from, copied_windows, find_copies, joined, sharing_a_cell
 from nntrain.data.dataset import Dataset, Text
+from nntrain.data.inputs import UnusedColumn
 from nntrain.data.leaks import score_warnings
 from nntrain.data.options import DataOptions, Source
-from nntrain.data.reading.images import ImageSchema
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import read_training, read_training_like
+from nntrain.data.reading.tables.schema import TableSchema
 from nntrain.data.splits import (
     MOST_HELD_WINDOWS,
     NOT_FOR_TEXT,
@@ -60,7 +61,7 @@ class TrainingData:
             copies = find_copies(train, not unique) if options.groups_alike_rows else None
             train, distinct = _with_groups(train, copies, options, schema.sample_name)
             for column in unique:
-                train = _with_shared_cells(train, column)
+                train = _with_shared_cells(train, column, schema.used[column].name)
             train = replace(train, inner_folds=inner_folds(train, by_position=options.legacy))
             for warning in score_warnings(schema, train, options):
                 notices.warning(warning)
@@ -75,16 +76,16 @@ class TrainingData:
         """The rows before any features were made of them."""
         return self
 
-    def with_image_size(self, options: DataOptions) -> TrainingData:
-        """Decode a folder's images again, if the options have come to ask for another size."""
-        schema, size = self.schema, options.image_size
-        size = (size, size) if isinstance(size, int) else size
-        if not isinstance(schema, ImageSchema) or size in (None, schema.shape[:2]):
+    def without(self, names: Collection[str]) -> TrainingData:
+        """The same rows of a table, without these columns."""
+        schema = self.schema
+        if not isinstance(schema, TableSchema) or not names:
             return self
-        schema = schema.with_size(size or ())
-        train = validation = schema.decoded(self.as_read.train, options.memory_mb)
+        kept = [index for index, column in enumerate(schema.used) if column.name not in names]
+        schema = schema.with_columns({name: UnusedColumn(name=name) for name in names})
+        train = validation = replace(self.train, x=self.train.x.take(kept, axis=1))
         if self.validation is not self.train:
-            validation = schema.decoded(self.as_read.validation, options.memory_mb)
+            validation = replace(self.validation, x=self.validation.x.take(kept, axis=1))
         return TrainingData(schema, train, validation, self.distinct_rows)
 
     def folds(self, options: DataOptions, count: int, seed: int) -> list[Fold]:
@@ -150,11 +151,17 @@ def _texts_and_images(schema: Schema) -> list[int]:
     return [index for index, column in enumerate(schema.used) if column.kind in ("text", "image")]
 
 
-def _with_shared_cells(train: Dataset, column: int) -> Dataset:
+def _with_shared_cells(train: Dataset, column: int, name: str) -> Dataset:
     shared = sharing_a_cell(train.x[:, column], train.y)
     if np.array_equal(shared, np.arange(len(train))):
         return train
-    return replace(train, groups=shared if train.groups is None else joined(train.groups, shared))
+    groups = shared if train.groups is None else joined(train.groups, shared)
+    if np.any(groups[shared] != groups):
+        notices.warning(
+            f"Rows with the same {quoted(name)} cannot be kept in one fold, as that would join "
+            "most rows. The score holds for values of it that training has seen."
+        )
+    return replace(train, groups=groups)
 
 
 def _read_validation(

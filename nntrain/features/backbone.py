@@ -4,15 +4,18 @@ import hashlib
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+import nntrain
 from nntrain.core.machine import ProcessLock
 from nntrain.core.notices import notices, report_progress
 from nntrain.core.types import Array, Engine, Shape
 from nntrain.core.wording import counted, spell_duration
+from nntrain.engine.edits import current_digests
 from nntrain.engine.team import Team
 from nntrain.engine.threads import single_threaded_blas
 from nntrain.features.cache import FeatureCache
@@ -66,14 +69,17 @@ class Backbone:
         if not remember:
             self._run(samples, np.arange(len(samples)), features, None)
             return features
-        # Any change to what is computed shows in the layers, the checksum or the pixels' scale.
-        start = hashlib.sha256(self.layer.model_dump_json(include={"checksum", "layers"}).encode())
-        for name, values in self.weights.items():
-            if name.endswith((".mean", ".variance")):
-                start.update(values.data)
-        with FeatureCache(start, samples, features) as cache:
+        with FeatureCache(self._identity, samples, features) as cache:
             self._run(samples, cache.fetch(), features, cache.store)
         return features
+
+    @cached_property
+    def _identity(self) -> Any:
+        """A hash of all that decides the features: the code, the layers and the weights."""
+        code = nntrain.__version__, self.network.engine, current_digests()
+        digest = hashlib.sha256(f"{code}{self.layer.model_dump_json(include={'layers'})}".encode())
+        digest.update(self.network.arena.values.data)
+        return digest
 
     def export(self, x: str, shape: Shape, onnx: Graph) -> str:
         network = Network(self.layer, shape, engine="numpy", weights=self.network.arena)

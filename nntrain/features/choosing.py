@@ -28,7 +28,7 @@ _MEASURED_TEXTS = 5_000
 
 
 @dataclass
-class Encoders:
+class Backbones:
     """The backbones of one model. Columns that name the same one share it."""
 
     threads: int | None
@@ -37,8 +37,9 @@ class Encoders:
 
     def add(self, layer: Pretrained, shape: Shape, weights: dict[str, Array]) -> int:
         for index, own in enumerate(self.backbones):
-            is_same = (own.layer.checksum, own.layer.layers) == (layer.checksum, layer.layers)
-            if is_same and (own.takes_text or own.shape == shape):
+            is_alike = own.layer.layers == layer.layers and (own.takes_text or own.shape == shape)
+            held = own.weights
+            if is_alike and all(np.array_equal(held[name], weights[name]) for name in weights):
                 return index
         self.backbones.append(Backbone(layer, shape, weights, self.threads, self.engine))
         return len(self.backbones) - 1

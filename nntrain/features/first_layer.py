@@ -11,7 +11,7 @@ from nntrain.core.errors import SettingError
 from nntrain.core.types import Array
 from nntrain.core.wording import listed
 from nntrain.data.training_data import TrainingData
-from nntrain.features.choosing import TAKEN_BY, Encoders, for_encoder
+from nntrain.features.choosing import TAKEN_BY, Backbones, for_encoder
 from nntrain.features.features import Block, Features
 from nntrain.layers import Dense, Pretrained
 from nntrain.pretrained import Blueprint
@@ -61,12 +61,16 @@ class FirstLayer:
 
 
 def first_layer(
-    config: Config, data: TrainingData, encoders: Encoders, start: Start | None, in_stack: bool
+    config: Config, data: TrainingData, backbones: Backbones, start: Start | None, in_stack: bool
 ) -> FirstLayer:
     """With `in_stack`, a frozen layer stays there too, if it gets all of a sample."""
     assert config.model is not None
     if not isinstance(written := config.model[0], Pretrained) or written.layers:
         return FirstLayer()
+    if start is not None and start.features.begins_stack and written.frozen and not in_stack:
+        saved = start.features.backbones[0].layer
+        if written.checksum == saved.checksum and written.size in (None, saved.size):
+            return FirstLayer(saved, is_shared=True)  # The saved model holds all that is needed.
     schema, blueprint = data.schema, Blueprint(written)
     takes = blueprint.family.takes
     columns = [own for own in schema.content_columns if TAKEN_BY.get(own.kind) == takes]
@@ -84,10 +88,11 @@ def first_layer(
     is_shared = written.frozen and not is_language and (bool(others) or not in_stack)
     blocks = []
     for column in columns:
-        contents = data.train.contents[column.name]
+        # The layer records one size, so all its columns decide that together.
+        contents = np.concatenate([data.train.contents[own.name] for own in columns])
         extractor, layer, shape, weights = for_encoder(column, contents, blueprint, config.data)
         weights = start.weights_for(layer, weights) if start else weights
-        backbone = encoders.add(layer, shape, weights) if is_shared else None
+        backbone = backbones.add(layer, shape, weights) if is_shared else None
         blocks.append(Block(extractor=extractor, backbone=backbone))
     if not columns:
         logits = not any(isinstance(own, Dense) for own in config.model)
@@ -98,7 +103,7 @@ def first_layer(
         layer, weights = blueprint.built(schema.shape, white=white, logits=logits)
         weights = start.weights_for(layer, weights) if start else weights
         if is_shared:
-            encoders.add(layer, schema.shape, weights)
+            backbones.add(layer, schema.shape, weights)
     return FirstLayer(layer, is_shared, {} if is_shared else weights, blocks)
 
 

@@ -3,16 +3,18 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from nntrain.config import Config
 from nntrain.core.errors import SettingError
+from nntrain.core.options import fold_name
 from nntrain.core.types import Array, Engine
 from nntrain.core.wording import quoted, suggest
 from nntrain.data.dataset import subsample
 from nntrain.data.training_data import TrainingData
-from nntrain.features.choosing import Encoders, encoder_blueprints, for_encoder, plain_blocks
+from nntrain.features.choosing import Backbones, encoder_blueprints, for_encoder, plain_blocks
 from nntrain.features.features import Block, Features, Made
 from nntrain.features.first_layer import Start, first_layer
 from nntrain.features.pixels import Pixels
@@ -31,8 +33,9 @@ class Extracted(TrainingData):
     """Training data whose x holds features."""
 
     original: TrainingData
-    key: str
-    """The settings that decided the features."""
+    keys: tuple[str, ...]
+    """The `feature_key` of each config that is known to give these features."""
+    shapes_only: bool
     features: Features
     first: Pretrained | None
     """The stack's first layer, filled in from its checkpoint."""
@@ -83,30 +86,29 @@ def extract(
     assert config.model is not None
     stack, options = config.model, config.data
     sparse, augments = _slices_ngrams(stack), config.training.augment.is_active()
-    settings = options.model_dump(mode="json", include={"encoders", "image_size", "channels"})
-    first_spec = stack[0].spec() if isinstance(stack[0], Pretrained) else None
-    key = json.dumps([settings, first_spec, sparse, augments, shapes_only])
-    if isinstance(data, Extracted) and data.key == key:
+    key = feature_key(config)
+    if isinstance(data, Extracted) and key in data.keys and data.shapes_only == shapes_only:
         return data
-    data, encoders = data.as_read, Encoders(threads, engine)
-    first = first_layer(config, data, encoders, start, in_stack=augments or shapes_only)
+    data, backbones = data.as_read, Backbones(threads, engine)
+    first = first_layer(config, data, backbones, start, in_stack=augments or shapes_only)
     recorded: dict[str, Published | None] = dict(options.encoders)
     if start is not None and first.keeps(start):
         features, blocks = start.features, None
+        _require_saved_encoders(features, options.encoders)
     else:
         blocks = list(first.blocks)
         for name, (spelled, blueprint) in encoder_blueprints(data, options).items():
             column = next(own for own in data.schema.content_columns if own.name == name)
             contents = data.train.contents[name]
             extractor, layer, shape, weights = for_encoder(column, contents, blueprint, options)
-            blocks.append(Block(extractor=extractor, backbone=encoders.add(layer, shape, weights)))
+            blocks.append(Block(extractor=extractor, backbone=backbones.add(layer, shape, weights)))
             recorded[spelled] = Published(
                 **{key: getattr(layer, key) for key in Published.model_fields}
             )
         encoded = {block.extractor.column for block in blocks}
         blocks += plain_blocks(data, options, encoded, sparse)
         blocks.sort(key=lambda block: _order(block.group))
-        features = Features(blocks, encoders.backbones, first.is_shared)
+        features = Features(blocks, backbones.backbones, first.is_shared)
     if blocks:
         made = [_made(features, block, data, options.memory_mb, shapes_only) for block in blocks]
         as_they_are = [block in first.blocks for block in blocks]
@@ -121,8 +123,41 @@ def extract(
         validation = train.take(np.arange(len(data.validation)) % len(train))
     else:
         validation = features.applied(data.schema, data.validation, options.memory_mb, True)
-    found = data, key, features, first.layer, first.weights, recorded
-    return Extracted(data.schema, train, validation, data.distinct_rows, *found)
+    return Extracted(
+        data.schema,
+        train,
+        validation,
+        data.distinct_rows,
+        original=data,
+        keys=(key,),
+        shapes_only=shapes_only,
+        features=features,
+        first=first.layer,
+        weights=first.weights,
+        encoders=recorded,
+    )
+
+
+def feature_key(config: Config) -> str:
+    """Configs with the same key make the same features of the same rows."""
+    assert config.model is not None
+    stack, wanted = config.model, {"encoders", "image_size", "channels"}
+    first = stack[0].spec() if isinstance(stack[0], Pretrained) else None
+    settings = config.data.model_dump(mode="json", include=wanted)
+    return json.dumps([settings, first, _slices_ngrams(stack), config.training.augment.is_active()])
+
+
+def _require_saved_encoders(saved: Features, asked: Mapping[str, Published | None]) -> None:
+    layers = {
+        fold_name(block.extractor.column): saved.backbones[block.backbone].layer
+        for block in saved.blocks
+        if block.backbone is not None
+    }
+    for column, encoder in asked.items():
+        layer = layers.get(fold_name(column))
+        if (layer and Path(layer.name).absolute()) != (encoder and Path(encoder.name).absolute()):
+            message = "is not the saved model's, and its inputs cannot change. Remove it."
+            raise SettingError(message, ("data", "encoders", column))
 
 
 def _order(group: str) -> int:

@@ -19,7 +19,7 @@ from nntrain.tasks import Decision, Language
 
 
 def names_a_checkpoint(path: Path) -> bool:
-    """A checkpoint's folder, or OWNER/NAME. The mistyped path of a run is not sent to the hub."""
+    """A checkpoint's folder, or OWNER/NAME. What lies under runs/ or a local folder is a run."""
     if path.exists():
         return (path / "config.json").is_file() and not (path / "config.yaml").exists()
     is_local = path.parent.exists() or path.parent.name in ("runs", "")

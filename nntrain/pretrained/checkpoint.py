@@ -11,9 +11,10 @@ import safetensors
 
 from nntrain.core.errors import InputError
 from nntrain.core.files import shown
+from nntrain.core.notices import notices
 from nntrain.core.types import Array
 from nntrain.core.wording import quoted
-from nntrain.pretrained.hub import Files
+from nntrain.pretrained.hub import Files, UnreachableError
 
 _WEIGHTS = "model.safetensors"
 _PREFIXES = "bert.", "distilbert.", "roberta.", "vit.", "dinov2.", "resnet.", "transformer."
@@ -23,17 +24,24 @@ _PREFIXES = "bert.", "distilbert.", "roberta.", "vit.", "dinov2.", "resnet.", "t
 class Checkpoint:
     def __init__(self, name: str, revision: str | None = None) -> None:
         self.name, self.files = name, Files(name, revision)
+        self._settings: dict[str, dict[str, Any]] = {}
         self.config = self._parsed(self.path("config.json"))
 
     def path(self, file: str) -> Path:
         if (path := self.files.find(file)) is None:
-            raise InputError(f"{self.name}: has no {file}. Use a checkpoint that has one.")
+            raise InputError(f"{self.name}: has no {file}. Check the name, or choose another.")
         return path
 
     def settings(self, file: str) -> dict[str, Any]:
         """The contents of a JSON file that it need not have."""
-        path = self.files.find(file)
-        return {} if path is None else self._parsed(path)
+        if file not in self._settings:
+            try:
+                path = self.files.find(file)
+            except UnreachableError:  # The cache does not always record that there is none.
+                notices.warning(f"{self.name}: its {file}, if it has one, cannot be fetched.")
+                path = None
+            self._settings[file] = {} if path is None else self._parsed(path)
+        return self._settings[file]
 
     def setting(self, key: str) -> Any:
         if key not in self.config:

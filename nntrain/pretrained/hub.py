@@ -44,8 +44,6 @@ class Files:
                 return Path(cached) if isinstance(cached, str) else None
             self._announce(file, hub.hf_hub_url(name, file, revision=revision))
             return Path(hub.hf_hub_download(name, file, revision=revision))
-        except errors.RemoteEntryNotFoundError:
-            return None
         except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
             raise InputError(
                 f"{name}: is neither a folder nor a model that the hub lets you read. Check it."
@@ -53,6 +51,8 @@ class Files:
         except errors.RevisionNotFoundError as error:
             raise InputError(f"{name}: has no revision {revision}. Check it.") from error
         except Exception as error:  # The HTTP client's errors share no base with the library's.
+            if isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 404:
+                return None  # A mirror does not say why, as the hub itself does.
             cause = " ".join(str(error).split())[:160].rstrip(".") or type(error).__name__
             raise UnreachableError(
                 f"{name}: its {file} could not be downloaded ({cause}). Check the name and the "

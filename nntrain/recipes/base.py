@@ -21,7 +21,7 @@ class Pilot(NamedTuple):
     """With their features made."""
 
 
-class Trials(NamedTuple):
+class Pilots(NamedTuple):
     """What it takes to try a choice out."""
 
     train_pilot: Callable[[Config, Fold, bool], Pilot | None]

@@ -14,7 +14,7 @@ from nntrain.data.training_data import TrainingData
 from nntrain.layers import Dense, Pretrained
 from nntrain.model import Model
 from nntrain.recipes.autoencoders import autoencoder_recipe
-from nntrain.recipes.base import Recipe, Trials
+from nntrain.recipes.base import Pilots, Recipe
 from nntrain.recipes.comparing import best_of
 from nntrain.recipes.contents import content_recipes
 from nntrain.recipes.fine_tuning import training_for
@@ -35,11 +35,11 @@ def choose_recipe(
     config: Config,
     source: Model | None,
     complete: Callable[[Recipe], Config],
-    trials: Trials | None,
+    pilots: Pilots | None,
 ) -> Recipe:
     """`source` is the model that training starts from, if there is one.
 
-    `complete` lays the user's config over a recipe. Without `trials`, the choices that need a
+    `complete` lays the user's config over a recipe. Without `pilots`, the choices that need a
     short training run keep their cautious defaults.
     """
     schema, options = data.schema, config.data
@@ -59,18 +59,18 @@ def choose_recipe(
         return finished(probe_recipe(data.distinct_rows))
     if any(column.kind != "tags" for column in schema.content_columns):
         candidates = [finished(own) for own in content_recipes(data, options, source)]
-        recipe = best_of(candidates, data, complete, trials)
+        recipe = best_of(candidates, data, complete, pilots)
     else:
         recipe = finished(_recipe_for(schema, source)(schema, data.distinct_rows))
     if "augment" not in recipe["training"]:
         return recipe
-    pilot = cache(lambda: trials and trained_pilot(complete(recipe), data, trials))
+    pilot = cache(lambda: pilots and trained_pilot(complete(recipe), data, pilots))
     # Augmentation would make a frozen encoder run at every step, so it asks for a small network.
     is_open = source is None and not config.training.augment.is_active()
     is_open &= isinstance(schema, ImageSchema)
-    if is_open and (photos := photo_recipe(data, options, trials, pilot)):
+    if is_open and (photos := photo_recipe(data, options, pilots, pilot)):
         return finished(photos)
-    return recipe if trials is None else with_harmless_flips(recipe, complete, pilot)
+    return recipe if pilots is None else with_harmless_flips(recipe, complete, pilot)
 
 
 def _recipe_for(schema: Schema, source: Model | None) -> Callable[[Schema, int], Recipe]:

@@ -24,13 +24,13 @@ def for_texts(texts: dict[str, Array], options: DataOptions) -> dict[str, Any]:
         return {}
     lengths = {}
     for name, cells in texts.items():
-        if _is_english(cells):
+        if _is_in_latin_letters(cells):
             lengths[name] = (
                 np.array([len(text) for text in set(cells)]) / _CHARACTERS_IN_A_TOKEN + 2
             )
         else:
             notices.info(
-                f"Column {quoted(name)} does not look like English, so {_BY_NGRAMS}. For an "
+                f"Column {quoted(name)} is not in Latin letters, so {_BY_NGRAMS}. For an "
                 "encoder of its language, set data.encoders."
             )
     if not lengths:
@@ -55,7 +55,7 @@ def for_texts(texts: dict[str, Array], options: DataOptions) -> dict[str, Any]:
     return {}
 
 
-def _is_english(texts: Array) -> bool:
+def _is_in_latin_letters(texts: Array) -> bool:
     """Whether nearly all its letters are ASCII. A few accents do the encoder little harm."""
     sample = "".join(text[:200] for text in texts[subsample(np.arange(len(texts)), 500)])
     letters = [letter.isascii() for letter in sample if letter.isalpha()]

@@ -13,7 +13,7 @@ from nntrain.core.wording import listed
 from nntrain.data.dataset import subsample
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
-from nntrain.recipes.base import Recipe, Trials
+from nntrain.recipes.base import Pilots, Recipe
 from nntrain.runs.data import folds_of
 
 _PILOT_ROWS, _ENOUGH_HELD_OUT, _MOST_PILOTS = 20_000, 600, 3
@@ -24,10 +24,10 @@ def best_of(
     candidates: Sequence[Recipe],
     data: TrainingData,
     complete: Callable[[Recipe], Config],
-    trials: Trials | None,
+    pilots: Pilots | None,
 ) -> Recipe:
     """The one with the least validation loss. If the first is far ahead, no more are tried."""
-    if trials is None or len(candidates) == 1:
+    if pilots is None or len(candidates) == 1:
         return candidates[0]
     folds: list[Fold] = []
     for fold in folds_of(complete(candidates[0]), data)[:_MOST_PILOTS]:
@@ -41,7 +41,7 @@ def best_of(
     for candidate in candidates:
         if len(losses) < 2 or losses[0] > _FAR_BETTER * losses[-1]:
             losses.append(
-                np.mean([_loss(complete(candidate), own, trials) for own in folds]).item()
+                np.mean([_loss(complete(candidate), own, pilots) for own in folds]).item()
             )
     best = candidates[int(np.argmin(losses))]
     if dropped := best["data"].get("columns"):
@@ -52,7 +52,7 @@ def best_of(
     return best
 
 
-def _loss(config: Config, fold: Fold, trials: Trials) -> float:
-    if (pilot := trials.train_pilot(config, fold, True)) is None:
+def _loss(config: Config, fold: Fold, pilots: Pilots) -> float:
+    if (pilot := pilots.train_pilot(config, fold, True)) is None:
         return np.inf
     return float(pilot.model.results(pilot.held_out.x, pilot.held_out.y).losses.mean())

@@ -18,7 +18,8 @@ def pretrained_defaults(data: TrainingData, config: Config, source: Model | None
     if not config.model or not isinstance(first := config.model[0], Pretrained) or first.layers:
         return None
     recipe = training_for(first, data)
-    if isinstance(data.schema, ImageSchema) and source is None and not config.data.image_size:
+    are_files = isinstance(data.schema, ImageSchema) and "x" in data.validation.contents
+    if are_files and source is None and not config.data.image_size:
         typical = ImageInput.typical("x", files_in(data.train.contents["x"]), config.data)
         if (blueprint := Blueprint(first)).family.takes == "images":
             size = typical.at_most(blueprint.image_size(typical.shape)).shape[:2]

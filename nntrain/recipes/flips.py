@@ -17,7 +17,7 @@ from nntrain.data.dataset import subsample
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
 from nntrain.model import Model
-from nntrain.recipes.base import Pilot, Recipe, Trials
+from nntrain.recipes.base import Pilot, Pilots, Recipe
 from nntrain.runs.data import folds_of
 
 _PILOT_STEPS = 200
@@ -27,7 +27,7 @@ _TOLERANCE = 0.04
 """The share of the pilot's gain over the baseline that mirroring may cost."""
 
 
-def trained_pilot(config: Config, data: TrainingData, trials: Trials) -> Pilot | None:
+def trained_pilot(config: Config, data: TrainingData, pilots: Pilots) -> Pilot | None:
     """None if there are no validation rows, or if it diverges."""
     folds = folds_of(config, data)
     if not len(folds[0].validation):
@@ -37,7 +37,7 @@ def trained_pilot(config: Config, data: TrainingData, trials: Trials) -> Pilot |
     epochs = math.ceil(_PILOT_STEPS * batch / len(rows))
     training = config.training.model_copy(update={"epochs": epochs, "patience": None})
     fold = Fold(rows, subsample(folds[0].validation, _SCORED_ROWS))
-    return trials.train_pilot(config.model_copy(update={"training": training}), fold, False)
+    return pilots.train_pilot(config.model_copy(update={"training": training}), fold, False)
 
 
 def with_harmless_flips(

@@ -18,7 +18,7 @@ from nntrain.features.backbone import Backbone
 from nntrain.features.pixels import files_in
 from nntrain.pretrained import Blueprint
 from nntrain.recipes import encoders
-from nntrain.recipes.base import Pilot, Recipe, Trials, between
+from nntrain.recipes.base import Pilot, Pilots, Recipe, between
 
 SIDE, _SMALL_SIDE, _LARGE_SIDE = 168, 126, 224
 _FEW_IMAGES, _MANY_IMAGES = 600, 3_000
@@ -36,23 +36,23 @@ def are_many_thumbnails(image: ImageInput, rows: int) -> bool:
 def photo_recipe(
     data: TrainingData,
     options: DataOptions,
-    trials: Trials | None,
+    pilots: Pilots | None,
     pilot: Callable[[], Pilot | None],
 ) -> Recipe | None:
     """None if the images are better learned from scratch, as `pilot` does briefly."""
     typical = ImageInput.typical("x", files_in(data.train.contents["x"]), options)
     rows = data.distinct_rows
-    if are_many_thumbnails(typical, rows):
-        return None
+    if are_many_thumbnails(typical, rows) or "x" not in data.validation.contents:
+        return None  # Validation images that came as an array cannot be read at another size.
     if not options.pretrained:
         encoders.note_unused(FROM_SCRATCH)
         return None
     if (blueprint := encoders.fetched(encoders.IMAGE_ENCODER, FROM_SCRATCH)) is None:
         return None
     side = SIDE
-    if trials is not None:
+    if pilots is not None:
         notices.info(f"Trying {encoders.IMAGE_ENCODER} on up to {_TRIED_IMAGES} of the images.")
-        probe = _Probe(data, options, blueprint, typical, trials)
+        probe = _Probe(data, options, blueprint, typical, pilots)
         side, right = _best_side(probe, rows, typical)
         if right.mean() < _NEARLY_PERFECT and (rival := pilot()) and _beats(rival, right):
             notices.info(f"A small network of their own does better, so {FROM_SCRATCH}.")
@@ -97,10 +97,10 @@ class _Probe:
         options: DataOptions,
         blueprint: Blueprint,
         typical: ImageInput,
-        trials: Trials,
+        pilots: Pilots,
     ) -> None:
         self.data, self.options, self.blueprint = data, options, blueprint
-        self.typical, self.trials = typical, trials
+        self.typical, self.pilots = typical, pilots
         rows = np.arange(len(data.train))
         if data.train.groups is not None:  # A copy would give its original away.
             rows = np.unique(data.train.groups, return_index=True)[1]
@@ -114,7 +114,7 @@ class _Probe:
         if self.options.image_size is None:
             schema = schema.with_size(self.typical.at_most(size).shape[:2])
         layer, weights = self.blueprint.built(schema.shape, size)
-        backbone = Backbone(layer, schema.shape, weights, self.trials.threads, self.trials.engine)
+        backbone = Backbone(layer, schema.shape, weights, self.pilots.threads, self.pilots.engine)
         x = backbone.encode(schema.decoded(self.sample, np.inf).x, remember=True).astype(float)
         x -= x.mean(axis=0)
         kernel = x @ x.T / max(np.mean(x**2) * x.shape[1], 1e-30) + 1

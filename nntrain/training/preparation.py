@@ -13,17 +13,19 @@ from nntrain.core.types import Engine
 from nntrain.core.wording import spell_shape
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.encoding.scaler import Scaler
+from nntrain.data.reading.images import ImageSchema
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
 from nntrain.features import Extracted, extract
 from nntrain.features.first_layer import Start
+from nntrain.features.fitting import feature_key
 from nntrain.layers import Embedding, Pretrained
 from nntrain.layers.base import Stack
 from nntrain.model import Model, load
 from nntrain.model.trends import Trends
 from nntrain.network import planning
 from nntrain.network.causality import require_causal
-from nntrain.recipes import Pilot, Recipe, Trials, choose_recipe, pretrained_defaults
+from nntrain.recipes import Pilot, Pilots, Recipe, choose_recipe, pretrained_defaults
 from nntrain.runs.data import folds_of, read_data
 from nntrain.tasks import Language
 from nntrain.training.experiment import Experiment
@@ -59,15 +61,16 @@ def prepare(
         source = None if start is None else load(start, plugins, threads, engine)
         data = data or read_data(config, plugins)
         if config.model is None:
-            train_pilot = partial(_train_pilot, data.as_read, plugins, source, threads, engine)
-            trials = Trials(train_pilot, threads, engine) if pilots else None
-            recipe: Recipe | None = choose_recipe(data.as_read, config, source, complete, trials)
+            train_pilot = partial(_train_pilot, data.as_read, source, threads, engine)
+            piloting = Pilots(train_pilot, threads, engine) if pilots else None
+            recipe: Recipe | None = choose_recipe(data.as_read, config, source, complete, piloting)
         else:
             recipe = pretrained_defaults(data.as_read, config, source)
         if recipe is not None:
             config = complete(recipe)
-        if source is None:
-            data = _without_dropped_columns(data, config, plugins).with_image_size(config.data)
+        if source is None and not _is_read_as_asked(data, config):
+            with quietly():  # Resuming will read it in this way, and must find the same folds.
+                data = read_data(config, plugins)
         data = extract(config, data, _start_of(source), threads, engine, shapes_only)
         experiment = _build(config, recipe, data, source, engine)
     if source is not None:
@@ -105,9 +108,10 @@ def _build(
     plain = data.train
     if features.blocks:  # Only a table's own columns are left to encode.
         plain = replace(plain, x=plain.x[:, : len(schema.inputs)])
+    needs_encoding = bool(schema.inputs) if features.blocks else data.first is None
 
     def fit(index: int, fold: Fold) -> tuple[Encoder, Trends | None]:
-        if not (schema.inputs if features.blocks else data.first is None):
+        if not needs_encoding:
             return Scaler.fit(data.train.x, fold.train, "raw"), None
         if source is None:
             encoder = schema.fit_encoder(plain, fold.train, options)
@@ -128,6 +132,7 @@ def _build(
     head.require_tokens(data.validation.x)
     model = _as_written(config.model, stack, head.stack, data.first)
     config = config.model_copy(update={"data": options, "model": model, "loss": head.loss})
+    data = replace(data, keys=(data.keys[0], feature_key(config)))
     inherited = []
     if source is not None:
         for fold, encoder in enumerate(encoders):
@@ -155,7 +160,8 @@ def _start_of(source: Model | None) -> Start | None:
 def _as_written(written: Stack, built: Stack, fitted: Stack, first: Pretrained | None) -> Stack:
     """The config keeps the sizes that the task decided, but not what the features did."""
     stack = [
-        own if own != same else new for own, same, new in zip(written, built, fitted, strict=True)
+        layer if layer != with_features else with_units
+        for layer, with_features, with_units in zip(written, built, fitted, strict=True)
     ]
     if first is not None:
         stack[0] = first.model_copy(update={"layers": ()})
@@ -171,18 +177,21 @@ def _with_tokens(stack: Stack, data: TrainingData) -> Stack:
     return first.model_copy(update={"tokens": tokens}), *stack[1:]
 
 
-def _without_dropped_columns(data: TrainingData, config: Config, plugins: Plugins) -> TrainingData:
-    """A recipe may find that some columns do not help. The table is then read without them."""
-    dropped = {name for name, kind in config.data.columns.items() if kind == "unused"}
-    if dropped.isdisjoint(column.name for column in data.schema.content_columns):
-        return data
-    with quietly():
-        return read_data(config, plugins)
+def _dropped(data: TrainingData, config: Config) -> set[str]:
+    """The columns that were read, but that a recipe has since found not to help."""
+    kinds = config.data.columns
+    return {own.name for own in data.schema.content_columns if kinds.get(own.name) == "unused"}
+
+
+def _is_read_as_asked(data: TrainingData, config: Config) -> bool:
+    size = config.data.image_size
+    if isinstance(data.schema, ImageSchema) and size is not None:
+        return data.schema.shape[:2] == ((size, size) if isinstance(size, int) else size)
+    return not _dropped(data, config)
 
 
 def _train_pilot(
     data: TrainingData,
-    plugins: Plugins,
     source: Model | None,
     threads: int | None,
     engine: Engine,
@@ -190,7 +199,7 @@ def _train_pilot(
     fold: Fold,
     chooses_epoch: bool,
 ) -> Pilot | None:
-    data = _without_dropped_columns(data, config, plugins)
+    data = data.without(_dropped(data, config))
     extracted = extract(config, data, _start_of(source), threads, engine)
     rows = fold if chooses_epoch else Fold(fold.train, fold.train[:0])
     pilot = _build(config, None, extracted, source, engine, rows)

@@ -217,3 +217,20 @@ def test_text_that_says_nothing_does_not_harm_a_table(cli):
     np.testing.assert_array_equal(nntrain.load("run").predict(rows), plain.predict(rows))
     kept = nntrain.train("t.csv", target="y", settings={"data.columns.review": "text"}, save=False)
     assert kept.features.blocks
+
+
+def test_pilots_share_the_rows_of_a_validation_file():
+    frame = reviews(300).assign(a=np.random.default_rng(0).random(300))
+    frame.loc[200:210, "a"] = frame.a[:11].to_numpy()  # Without the text, these are copies.
+    frame[200:].to_csv("v.csv", index=False)
+    model = nntrain.train(
+        frame[:200], target="y", settings={"data.validation": "v.csv"}, save=False
+    )
+    assert np.mean(model.predict(frame[200:]) == frame.y[200:]) > 0.9
+
+
+def test_a_saved_model_keeps_its_encoder(tiny_encoders):
+    nntrain.train(reviews(), target="y", out="run")
+    settings = {"training.init_from": "run", "data.encoders.review": "distilbert"}
+    with pytest.raises(nntrain.InputError, match="is not the saved model's"):
+        nntrain.train(reviews(), target="y", settings=settings, save=False)

@@ -6,12 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from PIL import Image
 from safetensors.numpy import load_file
 
 import nntrain
 from checkpoints import VOCABULARY, checkpoint
+from nntrain.config import Document
 from nntrain.layers import Pretrained
 from nntrain.pretrained import Blueprint
+from nntrain.training.preparation import prepare
 from support import reviews, save_bars, write
 
 
@@ -143,3 +146,47 @@ def test_a_folder_is_found_from_the_config_and_not_from_the_working_folder(monke
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     assert nntrain.train("../c.yaml", save=False).features.backbones
+
+
+def test_fine_tuned_features_are_not_taken_for_published_ones():
+    configured("bert")
+    nntrain.train("c.yaml", settings={"model.0.frozen": False, "model.0.rate": 0.3}, out="tuned")
+    for settings in [], [("training.init_from", "tuned")], []:
+        data = prepare(Document.of("c.yaml", settings)).data
+        afresh = data.features.applied(data.schema, data.original.train)
+        np.testing.assert_allclose(data.train.x, afresh.x, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["dinov2", "bert"])
+def test_workers_and_later_runs_need_no_checkpoint(family):
+    data = configured(family)
+    experiment = prepare(Document.of("c.yaml"))
+    nntrain.train("c.yaml", out="run")
+    shutil.rmtree(family)
+    job = Document(experiment.config.model_dump(mode="json"))
+    assert prepare(job, data=experiment.data).data.train is experiment.data.train
+    assert nntrain.train(data, settings={"training.init_from": "run"}, save=False).features
+
+
+def test_two_text_columns_are_read_at_the_recorded_size(monkeypatch):
+    monkeypatch.setattr("checkpoints.STEPS", 200)
+    configured("bert")
+    frame = reviews().assign(title=reviews(seed=1).review)
+    frame.assign(review="the film was " * 30 + frame.review).to_csv("t.csv", index=False)
+    experiment = prepare(Document.of("c.yaml"))
+    lengths = {block.extractor.length for block in experiment.data.features.blocks}
+    assert lengths == {experiment.config.model[0].size}
+
+
+def test_a_photo_run_finds_its_folds_again(tiny_encoders):
+    """These images are copies only when they are small."""
+    rng = np.random.default_rng(0)
+    for index in range(20):
+        pixels = rng.integers(20, 230, (170, 170), np.uint8)
+        Path(f"photos/{index % 2}").mkdir(parents=True, exist_ok=True)
+        for name in "ab":
+            pixels[80, 80] += 1
+            Image.fromarray(pixels).save(f"photos/{index % 2}/{index}{name}.png")
+    first = prepare(Document.of("photos"), shapes_only=True)
+    again = prepare(Document(first.config.model_dump(mode="json")), shapes_only=True)
+    np.testing.assert_array_equal(again.folds[0].validation, first.folds[0].validation)

@@ -57,8 +57,6 @@ class ImageSchema(Schema):
 
     def decoded(self, data: Dataset, memory_mb: float) -> Dataset:
         """These rows with their files read at this schema's size."""
-        if "x" not in data.contents:
-            raise SettingError("must be the size of the validation arrays.", ("data", "image_size"))
         x = spacious((len(data), *self.shape), np.uint8, memory_mb)
         self.inputs[0].read_files(list(map(Path, data.contents["x"])), x, 0, len(x))
         return replace(data, x=x)

@@ -20,8 +20,8 @@ from nntrain.engine.vectors import (
     zeros,
 )
 
-WIDTH = 32 if REGISTER_BYTES == 64 else 8
-_ROWS = 8  # Of a tile.
+_ROWS, WIDTH = {64: (8, 32), 32: (6, 16)}.get(REGISTER_BYTES, (8, 8))
+"""A tile's size, which fits the registers. The compiler drops the sums of rows past it."""
 _HEIGHT, _DEPTH, _COLUMNS = 192, 384, 256  # Of the two blocks that stay in the cache.
 _AHEAD = 4  # Rows that packing asks for before it needs them.
 _BAND = 32  # Rows transposed together, so that each cache line is written whole.

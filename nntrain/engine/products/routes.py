@@ -31,7 +31,7 @@ multiply = Kernel(_multiply, "void(int64, float32[:, :], float32[:, :], float32[
 @kernel
 def _suits_panels(rows: int, columns: int) -> bool:
     """They beat BLAS with AVX-512, if enough rows share a panel and few columns are wasted."""
-    return panels.WIDTH > 8 and rows >= 48 and 0 < panels.padded(columns) <= 1.1 * columns
+    return panels.WIDTH > 16 and rows >= 48 and 0 < panels.padded(columns) <= 1.1 * columns
 
 
 @kernel

@@ -107,7 +107,10 @@ class TableSchema(Schema):
                 both = [*edges, *column.training_range]
                 extent = float(np.nanmin(both)), float(np.nanmax(both))
                 widened[column.name] = column.model_copy(update={"training_range": extent})
-        columns = tuple(widened.get(column.name, column) for column in self.columns)
+        return self.with_columns(widened)
+
+    def with_columns(self, changed: Mapping[str, Column]) -> Self:
+        columns = tuple(changed.get(column.name, column) for column in self.columns)
         fields = {name: getattr(self, name) for name in type(self).model_fields}
         return self.model_validate(fields | {"columns": columns})
 
