@@ -1,11 +1,14 @@
 """nntrain as scikit-learn estimators, for pipelines and cross-validation."""
 
+from collections import Counter
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from nntrain.core.errors import import_extra
 from nntrain.core.types import Array
+from nntrain.data.inputs import ImageColumn
 from nntrain.data.options import TaskName
 from nntrain.features.pairs import Pairs
 from nntrain.recipes.contents import sparse_recipe
@@ -27,7 +30,7 @@ _MOST_DENSE_COLUMNS = 2_000
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """`model` is a list of layers, as in a config; left out, the whole recipe follows the data.
     `settings` are as for `--set`: {"optimizer.lr": 3e-4}. X is an array, a sparse matrix, a list of
-    texts, or a frame, which may hold every kind of column that a table can.
+    texts or of image files, or a frame, which may hold every kind of column that a table can.
     """
 
     def __init__(
@@ -70,7 +73,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             if "data.validation" in (self.settings or {}):
                 del config["training"]["folds"]
         if _are_texts(x):
-            config["data"]["columns"] = {"text": "text"}
+            are_images = ImageColumn.names_images(Counter(map(str, x)))
+            config["data"]["columns"] = {"x": "image" if are_images else "text"}
         config["data"] |= {"train": (self._converted(x), y), "task": task}
         config["training"]["seed"] = seed
         self.model_ = train(config, settings=self.settings, save=False, threads=self.threads)
@@ -86,7 +90,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if _are_texts(x):
             import pyarrow  # It is slow to import.
 
-            return pyarrow.table({"text": [own if isinstance(own, str) else "" for own in x]})
+            return pyarrow.table(
+                {"x": [str(own) if isinstance(own, str | Path) else "" for own in x]}
+            )
         return x.toarray() if issparse(x) else x
 
 
@@ -96,7 +102,7 @@ def _is_frame(x: Any) -> bool:
 
 def _are_texts(x: Any) -> bool:
     is_flat = isinstance(x, list | tuple) or len(getattr(x, "shape", ())) == 1
-    return is_flat and any(isinstance(item, str) for item in x)
+    return is_flat and any(isinstance(item, str | Path) for item in x)
 
 
 def _without_gaps(matrix: Any) -> Any:

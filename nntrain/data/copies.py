@@ -12,7 +12,7 @@ _BLOCK_BYTES = 1 << 18
 _SAMPLE_ROWS = 5_000
 _TIMES_CHANCE = 2
 """Equal rows count as copies if they are this many times as common as chance would make them."""
-_FEW_ROWS = 10
+FEW_ROWS = 10
 _COPIED_TOKENS, _HASHED_TOKENS = 32, 1 << 14
 
 
@@ -37,14 +37,14 @@ def find_copies(data: Dataset, by_chance: bool = True) -> Array | None:
         return None
     # Many rows with one input and unlike targets are separate observations of a common case.
     differs = (data.y[rows] != data.y[originals]).reshape(len(rows), -1).any(axis=1)
-    observed = (sizes > _FEW_ROWS) & (np.bincount(group, differs) > 0)
+    observed = (sizes > FEW_ROWS) & (np.bincount(group, differs) > 0)
     if sizes[observed].sum() > len(rows) / 2:
         notices.info(
             f"{len(rows):,} rows repeat only {len(sizes):,} different inputs. Their targets vary, "
             "so they are not taken for copies, and the score holds for inputs already seen."
         )
         return None
-    too_many_for_a_fold = sizes > max(_FEW_ROWS, len(data) / 5)
+    too_many_for_a_fold = sizes > max(FEW_ROWS, len(data) / 5)
     if not (together := ~(observed | too_many_for_a_fold)[group]).any():
         return None
     copies = np.arange(len(data))
@@ -60,7 +60,7 @@ def sharing_a_cell(cells: Array, y: Array) -> Array:
         cells, return_index=True, return_inverse=True, return_counts=True, equal_nan=False
     )
     differs = np.bincount(group, (y != y[first[group]]).reshape(len(y), -1).any(axis=1)) > 0
-    together = (sizes <= _FEW_ROWS) | (~differs & (sizes <= len(y) / 5))
+    together = (sizes <= FEW_ROWS) | (~differs & (sizes <= len(y) / 5))
     return np.where(together[group], first[group], np.arange(len(y)))
 
 
@@ -73,7 +73,7 @@ def copied_from(train: Array, copies: Array | None, other: Array, by_chance: boo
     equal, pairs = matches.sum(), len(train) * len(other)
     if not equal or (by_chance and _chance_explains(equal, pairs, train)):
         return np.zeros(len(other), bool)
-    is_common_case = matches > _FEW_ROWS
+    is_common_case = matches > FEW_ROWS
     if copies is not None:
         is_common_case &= np.bincount(copies, minlength=len(train))[first[found]] < 2
     return np.asarray((matches > 0) & ~is_common_case)

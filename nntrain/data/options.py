@@ -80,7 +80,7 @@ def _is_placeholder(given: Any) -> bool:
 def _source(given: Any) -> Source:
     source = Source.of(given)
     if not (isinstance(source.x, Path | str) or hasattr(source.x, "shape")):
-        raise ValueError("must be one path, or {x: FILE, y: FILE}.")
+        raise ValueError("must be one path or {x: FILE, y: FILE}, or in Python a frame or arrays.")
     return source
 
 

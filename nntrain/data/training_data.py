@@ -13,7 +13,9 @@ from nntrain.data.copies import copied_from, copied_windows, find_copies, joined
 from nntrain.data.dataset import Dataset, Text
 from nntrain.data.inputs import UnusedColumn
 from nntrain.data.leaks import score_warnings
+from nntrain.data.near_copies import near_copies
 from nntrain.data.options import DataOptions, Source
+from nntrain.data.reading.images import ImageSchema
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import read_training, read_training_like
 from nntrain.data.reading.tables.schema import TableSchema
@@ -61,7 +63,10 @@ class TrainingData:
             copies = find_copies(train, not unique) if options.groups_alike_rows else None
             train, distinct = _with_groups(train, copies, options, schema.sample_name)
             for column in unique:
-                train = _with_shared_cells(train, column, schema.used[column].name)
+                shared = sharing_a_cell(train.x[:, column], train.y)
+                train = _kept_together(train, shared, quoted(schema.used[column].name))
+            if isinstance(schema, ImageSchema) and options.groups_alike_rows:
+                train = _kept_together(train, near_copies(train.x), "image")
             train = replace(train, inner_folds=inner_folds(train, by_position=options.legacy))
             for warning in score_warnings(schema, train, options):
                 notices.warning(warning)
@@ -151,14 +156,14 @@ def _texts_and_images(schema: Schema) -> list[int]:
     return [index for index, column in enumerate(schema.used) if column.kind in ("text", "image")]
 
 
-def _with_shared_cells(train: Dataset, column: int, name: str) -> Dataset:
-    shared = sharing_a_cell(train.x[:, column], train.y)
+def _kept_together(train: Dataset, shared: Array, name: str) -> Dataset:
+    """`shared` gives, for each row, the first that has the same text or image."""
     if np.array_equal(shared, np.arange(len(train))):
         return train
     groups = shared if train.groups is None else joined(train.groups, shared)
     if np.any(groups[shared] != groups):
         notices.warning(
-            f"Rows with the same {quoted(name)} cannot be kept in one fold, as that would join "
+            f"Rows with the same {name} cannot be kept in one fold, as that would join "
             "most rows. The score holds for values of it that training has seen."
         )
     return replace(train, groups=groups)

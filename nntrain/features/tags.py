@@ -34,7 +34,10 @@ class Tags(Extractor):
     def read(self, contents: Array, memory_mb: float) -> Array:
         flags = spacious((len(contents), *self.shape), bool, memory_mb)
         for row, content in zip(flags, contents, strict=True):
-            row[[self._positions.get(tag, -1) for tag in content.splitlines()]] = True
+            for tag in content.splitlines():
+                # A later file may separate with commas what training separated otherwise.
+                parts = [tag] if tag in self._positions else map(str.strip, tag.split(","))
+                row[[self._positions.get(part, -1) for part in parts]] = True
         return flags
 
     def export(self, onnx: Graph) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from textwrap import shorten
 
 from nntrain.core.errors import InputError
 from nntrain.core.notices import notices
@@ -48,15 +49,18 @@ class Files:
             raise InputError(
                 f"{name}: is neither a folder nor a model that the hub lets you read. Check it."
             ) from error
+        except errors.OfflineModeIsEnabled as error:
+            raise UnreachableError(
+                f"{name}: is not in the cache, and could not be downloaded: HF_HUB_OFFLINE is set."
+            ) from error
         except errors.RevisionNotFoundError as error:
             raise InputError(f"{name}: has no revision {revision}. Check it.") from error
         except Exception as error:  # The HTTP client's errors share no base with the library's.
             if isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 404:
                 return None  # A mirror does not say why, as the hub itself does.
-            cause = " ".join(str(error).split())[:160].rstrip(".") or type(error).__name__
+            cause = shorten(str(error), 160, placeholder="") or type(error).__name__
             raise UnreachableError(
-                f"{name}: its {file} could not be downloaded ({cause}). Check the name and the "
-                "connection, and try again."
+                f"{name}: its {file} could not be downloaded ({cause}). Check the connection."
             ) from error
 
     def _announce(self, file: str, url: str) -> None:

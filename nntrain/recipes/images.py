@@ -15,6 +15,8 @@ def convolutions(shape: Shape) -> list[Any]:
     """Each stage halves the image and widens the channels, until about 4x4 pixels are left."""
     side = min(shape[:2])
     stages = between(1, math.log2(side / 3.4), 6)
+    if is_strip := max(shape[:2]) > _LONGEST * side:  # Its wide layers must see few pixels too.
+        stages = between(1, math.log2(min(side, math.sqrt(shape[0] * shape[1]) / 3.4)), 6)
     model: list[Any] = []
     for stages_left in reversed(range(stages)):
         conv = {"type": "conv2d", "filters": max(16, min(128, 32 << stages) >> stages_left)}
@@ -24,7 +26,7 @@ def convolutions(shape: Shape) -> list[Any]:
         if side >= 2:
             model.append("max_pool2d")
         model += ["batch_norm", "relu"]
-    if max(shape[:2]) > _LONGEST * side:  # What matters may lie anywhere along a strip.
+    if is_strip:  # What matters may lie anywhere along a strip.
         model.append({"type": "concat", "branches": ["global_max_pool", "global_avg_pool"]})
     model += ["flatten", {"type": "dropout", "rate": 0.2}]
     return [*model, {"type": "dense", "units": 256}, "batch_norm", "relu"]

@@ -12,12 +12,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageOps
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import nntrain
 from nntrain.data.formats.text import Tokenizer
 from nntrain.features.ngrams import BUCKETS, Ngrams, ngrams
-from support import read, reviews, save_bars
+from support import experiment_of, read, reviews, save_bars, write_rows
 
 TAGS = np.array(["attic", "bath", "deck", "gym", "lift", "pool", "sauna"])
 
@@ -48,7 +49,15 @@ def test_kinds_are_recognised():
 
 @pytest.mark.parametrize(
     "spell",
-    ["|".join, ", ".join, json.dumps, str, list, lambda tags: "; ".join(tags[::-1]).upper()],
+    [
+        "|".join,
+        ", ".join,
+        json.dumps,
+        str,
+        list,
+        lambda tags: str(np.array(tags)),
+        lambda tags: "; ".join(tags[::-1]).upper(),
+    ],
 )
 def test_tags_are_the_same_however_they_are_written(spell):
     expected, found = (read(flats(spell=own))[1].contents["extras"] for own in (";".join, spell))
@@ -189,7 +198,7 @@ def test_a_missing_image_is_named_with_its_line(cli):
 @pytest.mark.parametrize("other", [0, np.linspace(0, 1, 480)])
 def test_copies_of_a_text_are_never_scored_by_a_member_that_saw_them(other, cli):
     frame = reviews().assign(y=np.random.default_rng(0).choice(["a", "b"], 120))
-    frame = pd.concat([frame, frame.assign(review=frame.review.str.upper())] * 2)
+    frame = pd.concat([frame, frame.assign(review="RT " + frame.review.str.upper() + "!")] * 2)
     frame.assign(other=other).to_csv("t.csv", index=False)
     cli("train", "t.csv", "--target", "y", "--out", "run")
     assert cli("eval", "run", "--json").json["accuracy"] < 0.7
@@ -234,3 +243,35 @@ def test_a_saved_model_keeps_its_encoder(tiny_encoders):
     settings = {"training.init_from": "run", "data.encoders.review": "distilbert"}
     with pytest.raises(nntrain.InputError, match="is not the saved model's"):
         nntrain.train(reviews(), target="y", settings=settings, save=False)
+
+
+def test_resized_and_mirrored_photos_share_a_fold():
+    rng = np.random.default_rng(0)
+    for index in range(12):
+        photo = Image.fromarray(rng.integers(256, size=(5, 5, 3), dtype=np.uint8)).resize((90, 70))
+        Path(f"photos/{index % 2}").mkdir(parents=True, exist_ok=True)
+        for name, own in enumerate([photo, photo.resize((45, 35)), ImageOps.mirror(photo)]):
+            own.save(f"photos/{index % 2}/{index:02}-{name}.jpg")
+    groups = experiment_of("photos", model=["flatten", "dense"]).data.train.groups.reshape(12, 3)
+    assert (groups == groups[:, :1]).all()
+    assert len(np.unique(groups)) == 12
+
+
+def test_ids_and_lost_images_are_not_inputs():
+    numbers = range(1000, 1120)
+    ids = {
+        "ref": [f"Support ticket number {n}" for n in numbers],
+        "photo": [f"{n}.jpg" for n in numbers],
+    }
+    assert [column.name for column in read(reviews().assign(**ids))[0].used] == ["review"]
+
+
+def test_later_rows_in_other_forms(cli):
+    model = nntrain.train(flats(), target="y", settings={"training.epochs": 2}, save=False)
+    assert len(set(model.predict(["gym;pool", "pool|gym", "Gym, pool"]).round(3))) == 1
+    model = nntrain.train(reviews(), target="y", out="run")
+    texts = ["great; very good", "bad; very poor"]
+    assert list(model.predict(texts)) == list(model.predict(pd.Series(texts))) == ["yes", "no"]
+    assert (
+        len(cli("predict", "run", write_rows("t.csv", "review", zip(texts))).out.splitlines()) == 3
+    )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
+from nntrain.core.errors import InputError
 from nntrain.core.files import shown
 from nntrain.core.types import Array, Shape
 from nntrain.data.formats.images.folders import ENDINGS
@@ -66,6 +67,10 @@ class ImageInput(ArrayInput):
     def from_array(self, x: Array) -> Array:
         """An array holds pixels as the training files did, so it is stretched as they were."""
         if self.pixel_range is None:
+            if x.dtype.kind == "f" and 0 <= x.min() < x.max() <= 1:
+                raise InputError(
+                    "The pixels lie between 0 and 1, but training's ran to 255. Multiply by 255."
+                )
             return x
         from nntrain.data.formats.images.depth import stretched
 

@@ -11,7 +11,7 @@ from nntrain.tasks.labels import label_key
 if TYPE_CHECKING:
     from nntrain.data.formats.tables.table import Cells, Table
 
-_SEPARATORS = ";|,"
+_SEPARATORS = ";|、,"
 _QUOTED_ITEM = re.compile(r"""\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^,]+))""")
 _FEWEST_LISTS = 17
 """With fewer different cells, each can as well be a value of a category."""
@@ -32,7 +32,10 @@ class TagsColumn(ContentColumn):
     def recognised(cls, name: str, counts: Counter[str], table: Table) -> Self | None:
         """Short items that recur, in lists of different lengths or in many combinations."""
         column = cls(name=name, separator=_separator(counts))
-        if len(counts) < _FEWEST_LISTS or column.separator == " ":
+        are_lists = column.separator != " " or all(
+            text.startswith("['") or text == "[]" for text in counts
+        )
+        if len(counts) < _FEWEST_LISTS or not are_lists:
             return None
         lists = [column.tags(text) for text in counts]
         tags = Counter(tag for own in lists for tag in own)
@@ -42,7 +45,7 @@ class TagsColumn(ContentColumn):
         return column if several and recurring and words <= 3 * tags.total() else None
 
     def tags(self, text: str) -> list[str]:
-        """A cell may also be a list as JSON, Python or SQL writes it."""
+        """A cell may also be a list as JSON, Python, NumPy or SQL writes it."""
         if text[0] + text[-1] in ("[]", "{}"):
             items = ["".join(groups) for groups in _QUOTED_ITEM.findall(text[1:-1])]
             items = [_unescaped(item) for item in items]

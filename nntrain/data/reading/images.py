@@ -78,7 +78,10 @@ class ImageSchema(Schema):
             raise InputError("--keep needs a table: images have no columns. Leave it out.")
         given, (image,) = source.x, self.inputs
         labels: list[str] = []
-        if isinstance(given, list) and given and isinstance(given[0], str | Path):
+        if isinstance(given, Path) and given.suffix.lower() in (".csv", ".parquet", ".xlsx"):
+            raise InputError(f"{source}: is a table, but the model takes an image or a folder.")
+        is_flat = isinstance(given, list | tuple) or len(getattr(given, "shape", ())) == 1
+        if is_flat and isinstance(next(iter(given), None), str | Path):
             paths = [Path(path) for path in given]
         elif not isinstance(given, Path) or is_array_file(given):
             arrays = ArraySchema(target=self.target, shape=self.shape, dtype=image.dtype)

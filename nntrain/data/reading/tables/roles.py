@@ -60,8 +60,8 @@ def decide_columns(
             note = NOT_READABLE
         elif kind == "category":
             note = mixture_note(cells, table.reading)
-        is_open = index not in given and index != target_at and kind in ("category", "unused")
-        if is_open and (content := _content_column(table, sample, index)) is not None:
+        is_open = index not in given and index != target_at
+        if is_open and (content := _content_column(table, sample, index, kind)) is not None:
             columns[index] = content
             continue
         columns[index] = column_of(table, sample, index, kind, note)
@@ -84,10 +84,13 @@ def decide_columns(
     return columns
 
 
-def _content_column(table: Table, sample: Sample, index: int) -> Column | None:
+def _content_column(table: Table, sample: Sample, index: int, kind: Kind) -> Column | None:
     """A column of images, tags or text, if the cells are one of those."""
     name, cells = table.names[index], sample.cells[index]
     if table.reading.legacy or not (is_text(cells) or is_list(cells)):
+        return None
+    is_parsed = kind in ("number", "date")  # "17.jpg" reads as a number with a unit.
+    if is_parsed and not ImageColumn.names_images(sampled_texts(cells[:50], table.reading)):
         return None
     if not (counts := sampled_texts(cells, table.reading)):
         return None

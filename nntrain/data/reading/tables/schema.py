@@ -128,9 +128,14 @@ class TableSchema(Schema):
         given = source.x
         if isinstance(given, Path) and is_array_file(given) and not labelled:
             given = load_array(given, "x")
-        if isinstance(given, list | tuple) and given and not isinstance(given[0], Mapping):
+        is_list = isinstance(given, list | tuple) and given and not isinstance(given[0], Mapping)
+        takes_cells = len(self.used) == len(self.content_columns) == 1
+        is_cells = takes_cells and len(getattr(given, "shape", ())) == 1
+        if is_list or is_cells:
             given = np.array(given, dtype=object)
         if isinstance(given, np.ndarray):
+            if given.ndim == 1 and takes_cells:
+                given = given[:, None]  # A list of texts, and not one row.
             given = np.atleast_2d(unmasked(given))
             columns = self._columns_of(given)
             if self._is_ready(given) and not keep:
