@@ -94,12 +94,12 @@ def compare(python: str, name: str) -> bool:
     ]
     layer, weights = blueprint.built(shape)
     if takes == "language":
-        network = Network(layer, shape, weights=weights)
+        network = Network(layer, shape, copy=False, weights=weights)
 
         def own(x: np.ndarray) -> np.ndarray:
             """The first batch comes last, as its outputs are the ones that are compared."""
             for some in reversed(np.split(x, len(x) // batch)):
-                outputs = network.forward(some, copy=False)
+                outputs = network.forward(some)
             return outputs
 
     else:

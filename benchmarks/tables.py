@@ -46,8 +46,8 @@ def run_nntrain(train, test, task, seed, out=None):
         return loss_of(nntrain("eval", run, test)), seconds
 
 
-def run_catboost(train, test, task, seed):
-    """The time is `fit` alone."""
+def catboost_frames(train, test, task):
+    """All rows' inputs and targets, the columns of words, and how many rows are for training."""
     ignored = {fold_name(name) for name in task["ignore"]}
     frames = [
         pd.read_csv(path, sep=None, engine="python", skipinitialspace=True)
@@ -58,7 +58,13 @@ def run_catboost(train, test, task, seed):
     x = both[[name for name in both if fold_name(name) not in ignored]]
     words = list(x.select_dtypes(exclude="number"))
     x = x.assign(**{name: x[name].astype(object).fillna("").astype(str) for name in words})
-    classes, cut = task["task"] == "classification", len(frames[0])
+    return x, y, words, len(frames[0])
+
+
+def run_catboost(train, test, task, seed):
+    """The time is `fit` alone."""
+    x, y, words, cut = catboost_frames(train, test, task)
+    classes = task["task"] == "classification"
     kind = CatBoostClassifier if classes else CatBoostRegressor
     model = kind(cat_features=words, random_seed=seed, verbose=False, allow_writing_files=False)
     began = time.perf_counter()

@@ -8,7 +8,7 @@ from pydantic import PositiveFloat
 
 from nntrain.core.blame import blaming
 from nntrain.core.errors import InputError
-from nntrain.core.options import Choice, one_message, option
+from nntrain.core.options import Choice, Options, one_message, option
 from nntrain.core.types import Array, Values
 from nntrain.core.wording import spell_shape
 from nntrain.layers.activations import sigmoid, softplus
@@ -151,3 +151,86 @@ class Huber(ElementwiseLoss):
 
     def derivative(self, y: Values, t: Values) -> Values:
         return np.clip(y - t, -self.delta, self.delta)
+
+
+class LogLinkLoss(ElementwiseLoss):
+    """For targets of 0 or more. The output is the logarithm of the mean, m = exp(y), so that
+    predictions are positive and effects multiply. Each loss is half a deviance, and is least at the
+    target's mean.
+    """
+
+    @property
+    def allows_zero(self) -> bool:
+        return True
+
+    def log(self, t: Values) -> Values:
+        return np.log(np.maximum(t, 1e-30))
+
+
+class Poisson(LogLinkLoss):
+    """For counts. With m = exp(y): loss = mean(m - t + t log(t / m)). dy = (m - t) / width."""
+
+    def value(self, y: Values, t: Values) -> Values:
+        return np.exp(y) - t + t * (self.log(t) - y)
+
+    def derivative(self, y: Values, t: Values) -> Values:
+        return np.exp(y) - t
+
+
+class Tweedie(LogLinkLoss):
+    """For amounts whose variance grows as m^p, with m = exp(y). dy = m^(1 - p) (m - t) / width."""
+
+    power: float = option(
+        1.5,
+        "p. Near 1 it is like poisson. At 2, errors count relative to m, and t cannot be 0.",
+        gt=1,
+        le=2,
+    )
+
+    @property
+    def allows_zero(self) -> bool:
+        return self.power < 2
+
+    def value(self, y: Values, t: Values) -> Values:
+        if self.power == 2:
+            return t * np.exp(-y) - 1 + y - self.log(t)
+        a, b = 2 - self.power, self.power - 1
+        return np.exp(a * y) / a + t * np.exp(-b * y) / b - np.exp(a * self.log(t)) / (a * b)
+
+    def derivative(self, y: Values, t: Values) -> Values:
+        return np.exp((2 - self.power) * y) - t * np.exp((1 - self.power) * y)
+
+    @classmethod
+    def examples(cls) -> list[dict[str, Any]]:
+        return [{}, {"power": 2}]
+
+
+class TargetLoss(Options):
+    """The loss for one of several targets."""
+
+    outputs: int = option(..., "How many of the outputs, in order, are this target's.", gt=0)
+    loss: Annotated[Loss, Loss.field()] = option(..., "Its loss.")
+
+
+class Joint(Loss):
+    """For several targets: loss = the sum of each one's loss, on its own outputs.
+
+    A class comes one-hot. A target that is NaN is missing, and adds nothing.
+    """
+
+    parts: tuple[TargetLoss, ...] = option(..., "One for each target.", min_length=1)
+
+    def measure(self, y: Array, target: Array, losses: Array, dy: Array) -> None:
+        ends = np.cumsum([part.outputs for part in self.parts])[:-1]
+        slices = (np.split(whole, ends, axis=1) for whole in (y, target, dy))
+        losses[...], own_losses = 0, np.empty_like(losses)
+        for part, own_y, t, own_dy in zip(self.parts, *slices, strict=True):
+            given = ~np.isnan(t[:, :1])
+            t = t.argmax(axis=1) if part.loss.takes == "classes" else np.where(given, t, 0)
+            part.loss.measure(own_y, t, own_losses, own_dy)
+            losses += own_losses * given[:, 0]
+            own_dy *= given
+
+    @classmethod
+    def examples(cls) -> list[dict[str, Any]]:
+        return [{"parts": [{"outputs": 1, "loss": "mse"}, {"outputs": 3, "loss": "cross_entropy"}]}]

@@ -9,7 +9,7 @@ import numpy as np
 from nntrain.core.errors import import_extra
 from nntrain.core.types import Array
 from nntrain.data.inputs import ImageColumn
-from nntrain.data.options import TaskName
+from nntrain.data.options import Source, TaskName
 from nntrain.features.pairs import Pairs
 from nntrain.recipes.contents import sparse_recipe
 from nntrain.training import train
@@ -61,7 +61,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(x, target)
         return validate_data(self, x, skip_check_array=True), target
 
-    def _fit(self, x: Any, y: Array, task: TaskName, outputs: int) -> Self:
+    def _fit(self, x: Any, y: Array, task: TaskName, outputs: int, weights: Any) -> Self:
+        if weights is not None:
+            weights = _checked_weights(weights, len(y))
         seed = self.random_state
         if not isinstance(seed, int):
             seed = int(check_random_state(seed).randint(2**31))
@@ -75,7 +77,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if _are_texts(x):
             are_images = ImageColumn.names_images(Counter(map(str, x)))
             config["data"]["columns"] = {"x": "image" if are_images else "text"}
-        config["data"] |= {"train": (self._converted(x), y), "task": task}
+        config["data"] |= {"train": Source(self._converted(x), y, weights), "task": task}
         config["training"]["seed"] = seed
         self.model_ = train(config, settings=self.settings, save=False, threads=self.threads)
         return self
@@ -96,6 +98,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return x.toarray() if issparse(x) else x
 
 
+def _checked_weights(given: Any, rows: int) -> Array:
+    weights = np.array(given, np.float64)
+    if weights.shape != (rows,) or not np.all(np.isfinite(weights) & (weights >= 0)):
+        raise ValueError("sample_weight must hold a weight of 0 or more for each row.")
+    if not weights.any():
+        raise ValueError("sample_weight must hold at least one non-zero weight.")
+    return weights
+
+
 def _is_frame(x: Any) -> bool:
     return hasattr(x, "columns") and all(isinstance(name, str) for name in x.columns)
 
@@ -113,11 +124,11 @@ def _without_gaps(matrix: Any) -> Any:
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     __doc__ = _Estimator.__doc__
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._checked(X, y, y_numeric=False, ensure_min_samples=2)
         check_classification_targets(y)
         self.classes_, indices = np.unique(y, return_inverse=True)
-        return self._fit(X, indices, "classification", len(self.classes_))
+        return self._fit(X, indices, "classification", len(self.classes_), sample_weight)
 
     def predict(self, X: Any) -> Array:
         rows = self._rows(X)
@@ -131,9 +142,9 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     __doc__ = _Estimator.__doc__
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._checked(X, y, y_numeric=True, ensure_min_samples=2)
-        return self._fit(X, y.astype(np.float64), "regression", 1)
+        return self._fit(X, y.astype(np.float64), "regression", 1, sample_weight)
 
     def predict(self, X: Any) -> Array:
         rows = self._rows(X)

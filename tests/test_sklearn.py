@@ -14,13 +14,20 @@ from nntrain.sklearn import Classifier, Regressor
 from support import PENGUINS, SMALL_STACK, blobs, reviews
 
 QUICK = {"model": SMALL_STACK, "settings": {"optimizer.lr": 0.03, "training.epochs": 40}}
+BATCHES = "repeating a row changes the batches and the split, which a weight does not"
 ROUNDING = "on some processors, float32 products round differently in another batch, past 1e-7"
 
 
 @parametrize_with_checks(
     [Classifier(**QUICK), Regressor(**QUICK)],
-    expected_failed_checks=lambda _: dict.fromkeys(
-        ["check_methods_subset_invariance", "check_methods_sample_order_invariance"], ROUNDING
+    expected_failed_checks=lambda _: (
+        dict.fromkeys(
+            ["check_methods_subset_invariance", "check_methods_sample_order_invariance"], ROUNDING
+        )
+        | {
+            f"check_sample_weight_equivalence_on_{kind}_data": BATCHES
+            for kind in ("dense", "sparse")
+        }
     ),
 )
 def test_scikit_learns_own_checks(estimator, check):

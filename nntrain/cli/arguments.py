@@ -23,7 +23,17 @@ ReadingSettings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Say how to read DATA: data.encoding=cp1252."),
 ]
-Target = Annotated[str | None, typer.Option(metavar="COL", help="The table's column to predict.")]
+Target = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="The table's column to predict. Repeat it for several."),
+]
+Threshold = Annotated[
+    str | None,
+    typer.Option(
+        metavar="P",
+        help="In place of the saved one: a probability, f1, recall=0.9 or precision=0.8.",
+    ),
+]
 Ignore = Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to leave out.")]
 Threads = Annotated[
     int | None, typer.Option(min=1, max=1024, metavar="N", help="By default, one for each core.")
@@ -46,7 +56,7 @@ def plugins_from(paths: list[Path] | None) -> Plugins:
 def document_from(
     source: Path,
     settings: list[str] | None,
-    target: str | None = None,
+    target: list[str] | None = None,
     ignore: list[str] | None = None,
 ) -> Document:
     from nntrain.config.document import Document, parse_setting
@@ -56,6 +66,20 @@ def document_from(
     if (source / MODEL_FILE).is_file():
         raise InputError(f"{shown(source)}: is a run. Give its config.yaml, or some data.")
     return Document.of(source, map(parse_setting, settings or ()), target, ignore)
+
+
+def without_threshold(
+    settings: list[str] | None, threshold: str | None
+) -> tuple[list[str], str | None]:
+    """`--set training.threshold=P` means the same as `--threshold P`."""
+    others = []
+    for setting in settings or ():
+        key, _, value = setting.partition("=")
+        if key.strip() == "training.threshold":
+            threshold = threshold or value
+        else:
+            others.append(setting)
+    return others, threshold
 
 
 def reading_from(settings: list[str] | None) -> dict[str, Any]:

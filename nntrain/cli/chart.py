@@ -36,4 +36,6 @@ def line_chart(series: Mapping[str, Sequence[float]], span: int, width: int, hei
         for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
             line.stylize(styles[row, start], margin + 2 + int(start), margin + 2 + int(stop))
         lines.append(line)
+    axis = f"{'epoch':^{max(width - 1 - len(str(span)), 0)}}"
+    lines.append(Text(f"{'':>{margin}} └1{axis}{span}", "dim"))
     return Text("\n", no_wrap=True).join(lines)

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 
 from nntrain.cli.terminal import messages, note, table, text
-from nntrain.core.wording import spell_number
+from nntrain.core.wording import counted, spell_number
 from nntrain.runs.study import Board, TrialRecord
 
 _PLACES = 8
@@ -46,12 +46,15 @@ def _trial_line(trial: TrialRecord, metric: str) -> str:
 def describe_board(board: Board) -> RenderableType:
     ranked = board.ranked()
     shown = [trial for place, trial in enumerate(ranked) if place < _PLACES or trial.remark]
-    keys = board.keys[: max(1, (messages.width - 24) // 8)]
-    ends = [key.rpartition(".")[2] for key in keys]
-    headers = [
-        end if ends.count(end) == 1 else key.removeprefix("model.")
-        for key, end in zip(keys, ends, strict=True)
-    ]
+    ends = [key.rpartition(".")[2] for key in board.keys]
+    keys, headers, room = [], [], messages.width - 24
+    for key, end in zip(board.keys, ends, strict=True):
+        header = end if ends.count(end) == 1 else key.removeprefix("model.")
+        width = 2 + max(map(len, [header, *(trial.spelled(key) for trial in shown)]))
+        if width <= room:  # A narrower column would break its words.
+            keys.append(key)
+            headers.append(header)
+            room -= width
     rows = (
         (
             f"{trial.number} (start)" if trial.remark else trial.number,
@@ -60,4 +63,7 @@ def describe_board(board: Board) -> RenderableType:
         )
         for trial in shown
     )
-    return Group(table(["trial", board.metric, *headers], rows), text(board.tally(), "dim"))
+    tally = board.tally()
+    if hidden := len(board.keys) - len(keys):
+        tally += f". {counted(hidden, 'more setting')} would not fit: see --json"
+    return Group(table(["trial", board.metric, *headers], rows), text(tally, "dim"))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from rich.console import RenderableType
@@ -13,10 +14,11 @@ from nntrain.evaluation import Evaluation
 from nntrain.evaluation.importance import Importance
 from nntrain.gradcheck import Check
 from nntrain.tasks import Results
-from nntrain.tasks.metrics import confusion_matrix, per_class
+from nntrain.tasks.metrics import confusion_matrix, label_scores, per_class
 
 _CLASSES_LISTED = 40
 _CONFUSIONS_LISTED = 12
+_HEADERS = {"level": "interval", "width": "mean width"}
 _STATUS_STYLES = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
 
 
@@ -31,16 +33,59 @@ def describe_evaluation(evaluation: Evaluation, run: str) -> Iterator[Renderable
     yield table(
         ["metric", "model", f"baseline: always {task.describe_baseline(model.baseline)}"],
         (
-            (name, text(spell_number(value), "bold"), spell_number(evaluation.baseline[name]))
+            (name, text(spell_number(value), "bold"), spell_number(evaluation.baseline.get(name)))
             for name, value in evaluation.metrics.items()
             if name != "rows"
         ),
     )
     for line in task.describe_rare_classes(evaluation.results):
         yield text(f"\n{line}", "yellow")
-    for name in task.tables:
-        yield ""
-        yield from _TABLES[name](evaluation.results)
+    parts = task.parts_of(evaluation.results, model.decision)
+    for own, scored, _ in parts:
+        if len(parts) > 1 and own.tables:
+            yield text(f"\n{own.name}", "bold")
+        for name in own.tables:
+            yield ""
+            yield from _TABLES[name](scored)
+    named = ["target"] if len(parts) > 1 or len(model.intervals) > 1 else []
+    for keys, rows in (
+        (["threshold", "precision", "recall", "flagged"], evaluation.thresholds()),
+        (["level", "coverage", "width"], evaluation.coverage()),
+    ):
+        if rows:
+            yield ""
+            yield table(
+                [*named, *(_HEADERS.get(key, key) for key in keys)],
+                (_cells(row, [*named, *keys]) for row in rows),
+                len(named),
+            )
+
+
+def _cells(row: dict[str, Any], keys: list[str]) -> list[RenderableType]:
+    values = (row[key] for key in keys)
+    spelled = (
+        f"{own:,}" if isinstance(own, int) else own if isinstance(own, str) else spell_number(own)
+        for own in values
+    )
+    return [text(own, "bold green" if row.get("in_use") else "") for own in spelled]
+
+
+def _label_table(scored: Results) -> Iterator[RenderableType]:
+    each = label_scores(scored.truth, scored.predicted, scored.estimates)
+    shown = np.argsort(-each.rows, kind="stable")[:_CLASSES_LISTED]
+    if len(scored.names) > _CLASSES_LISTED:
+        yield text(f"The {len(shown)} commonest of {len(scored.names):,} labels")
+    rows = (
+        (
+            scored.names[k],
+            f"{each.rows[k]:,}",
+            f"{each.flagged[k]:,}",
+            spell_number(each.f1[k]),
+            spell_number(each.average_precision[k]),
+        )
+        for k in shown.tolist()
+    )
+    yield table(["label", "rows", "flagged", "f1", "average precision"], rows)
 
 
 def _class_table(scored: Results) -> Iterator[RenderableType]:
@@ -89,7 +134,7 @@ def _confusion(scored: Results) -> Iterator[RenderableType]:
     yield grid
 
 
-_TABLES = {"classes": _class_table, "confusion": _confusion}
+_TABLES = {"classes": _class_table, "confusion": _confusion, "labels": _label_table}
 """The tables that `Task.tables` may name."""
 
 

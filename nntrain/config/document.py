@@ -24,6 +24,8 @@ Setting = tuple[str, Any]
 
 _SOURCES = ("train", "validation", "test")
 _CHOICES = ("loss", "optimizer", "schedule")
+_SPLIT_NAMES = ("train", "training", "train_set", "data", "dataset")
+"""Such a file's folder says more of what it is."""
 _PROBLEMS_SHOWN = 30
 _ALSO_IGNORE = "data.ignore+"
 
@@ -40,10 +42,10 @@ class Document:
 
     @staticmethod
     def of(
-        given: Any, settings: Iterable[Setting] = (), target: str | None = None, ignore: Any = None
+        given: Any, settings: Iterable[Setting] = (), target: Any = None, ignore: Any = None
     ) -> Document:
         """From a YAML file, a config as a dict, or data to train on without a config."""
-        named = (("data.target", target), (_ALSO_IGNORE, ignore or None))
+        named = (("data.target", target or None), (_ALSO_IGNORE, ignore or None))
         settings = (*settings, *(setting for setting in named if setting[1] is not None))
         if isinstance(given, Mapping) and set(given) != {"x", "y"}:
             return Document(given, settings=settings)
@@ -54,7 +56,9 @@ class Document:
             raise InputError(f"{shown(path)}: there is no such file or folder. Check the path.")
         if path.suffix.lower() in (".yaml", ".yml"):
             return replace(Document.read(path), settings=settings)
-        name = path.resolve().name.lstrip(".").partition(".")[0]
+        path_parts = reversed(path.resolve().parts)
+        names = [part.lstrip(".").partition(".")[0] for part in path_parts]
+        name = names[1] if names[0].lower() in _SPLIT_NAMES and names[1].strip("/\\:") else names[0]
         return Document({"data": {"train": path}}, name, settings=settings)
 
     @staticmethod
@@ -177,6 +181,9 @@ def parse_setting(text: str) -> Setting:
 def reading_settings(texts: Iterable[str]) -> dict[str, Any]:
     """The `--set` values that say how to read a table for a model that is already trained."""
     given = {key.removeprefix("data."): value for key, value in map(parse_setting, texts)}
+    for key in given:
+        if key.partition(".")[0] in Config.model_fields:
+            raise InputError(f"--set {key}: a trained model's settings are fixed. Train again.")
     try:
         return Reading.model_validate(given).model_dump(exclude_unset=True)
     except ValidationError as error:

@@ -1,12 +1,12 @@
 """The sections of a config."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from nntrain.core.errors import SettingError
-from nntrain.core.options import Options, one_message, option
+from nntrain.core.options import Options, option
 from nntrain.data.encoding.augmentation import Augmentation
 from nntrain.data.options import DataOptions, Source
 from nntrain.layers import Reshape
@@ -15,12 +15,9 @@ from nntrain.losses import Loss
 from nntrain.optimizers import Adam, Optimizer
 from nntrain.schedules import Constant, Schedule
 from nntrain.tasks import TASKS
+from nntrain.tasks.thresholds import read_threshold
 
-ThresholdMetric = Literal["f1", "macro_f1", "accuracy", "balanced_accuracy"]
-Threshold = Annotated[
-    Annotated[float, Field(gt=0, lt=1)] | ThresholdMetric,
-    one_message(f"must be between 0 and 1, or one of {', '.join(get_args(ThresholdMetric))}."),
-]
+Threshold = Annotated[float | str, BeforeValidator(read_threshold)]
 if TYPE_CHECKING:
     Monitor = str
 else:
@@ -51,8 +48,8 @@ class TrainingOptions(Options):
     )
     threshold: Threshold | None = option(
         None,
-        "The probability from which the positive class is predicted, or a metric for which it is "
-        "chosen on validation rows.",
+        "The probability from which the positive class is predicted. Or choose it on validation "
+        "rows: f1, macro_f1, accuracy, balanced_accuracy, or a floor such as recall=0.9.",
     )
 
     init_from: Annotated[Path, AfterValidator(lambda path: path.absolute())] | None = option(

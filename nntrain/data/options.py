@@ -41,6 +41,8 @@ class Source:
 
     x: Any
     y: Any = None
+    weights: Any = None
+    """For data in memory in which every row has a target: each row's weight."""
 
     @staticmethod
     def of(given: Any) -> Source:
@@ -94,6 +96,10 @@ def _share_or_source(given: Any) -> float | Source:
     if not 0 <= share < 1:
         raise ValueError(f"must be a share from 0 to below 1, or a path, but is {quoted(given)}.")
     return share
+
+
+def _one_alone(given: Any) -> Any:
+    return (given or (None,))[0] if isinstance(given, tuple) and len(given) < 2 else given
 
 
 def _named(given: Any) -> Any:
@@ -181,7 +187,9 @@ class _Roles(Options):
     train: _SourceField = option(..., "The training data. Paths are relative to the config file.")
     test: _SourceField | None = option(None, "What `eval` scores. It never fits or picks anything.")
     validation: _ValidationField = option(0.15, "A share of `train`, a path, or 0 for none.")
-    target: str | None = option(None, "The table's column to predict.")
+    target: Annotated[str | tuple[str, ...] | None, AfterValidator(_one_alone)] = option(
+        None, "The table's column to predict, or a list of them."
+    )
     ignore: Names = option((), "Columns to leave out.")
     task: TaskName | None = option(None, "Inferred from the target when left out.")
     positive: str | None = option(None, "Of two classes, the one to detect.")
@@ -263,6 +271,10 @@ class DataOptions(Reading, _Roles):
         if self.split_by is not None and self.split not in ("time", "group"):
             raise SettingError('needs data.split to be "time" or "group".', ("split_by",))
         return self
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) else self.target or ()
 
     @property
     def groups_alike_rows(self) -> bool:

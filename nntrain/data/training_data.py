@@ -51,6 +51,8 @@ class TrainingData:
             schema, train = read_training(options, keep_constant)
         else:
             schema, train = read_training_like(like, options)
+        if options.train.weights is not None:
+            train = replace(train, weights=options.train.weights)
         if padding is not None:
             schema, train = schema.with_padding(train, padding)
         copies = None

@@ -3,11 +3,17 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.model import Model
 from nntrain.tasks import Results
 from nntrain.tasks.metrics import Metrics
+from nntrain.tasks.thresholds import threshold_table
+
+_LEVELS = 0.8, 0.95
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,10 @@ class Evaluation:
     """Scores an altered copy of `x` in the same way."""
     contents: Mapping[str, Array]
     """The texts, tags and image files of those rows."""
+    identify: Callable[[Array], list[dict[str, str]]]
+    """Gives the line and the id of some of `rows`, where those are known."""
+    is_held_out: bool = False
+    """Whether each row was scored by one member."""
 
     @property
     def truth(self) -> Array:
@@ -37,3 +47,38 @@ class Evaluation:
     def baseline(self) -> Metrics:
         """The metrics of always giving the model's baseline estimate."""
         return self.model.task.metrics(self.model.baseline_results(self.truth))
+
+    def thresholds(self) -> list[dict[str, Any]]:
+        """What some thresholds would do, for each target that has one."""
+        found = []
+        for task, results, decision in self.model.task.parts_of(self.results, self.model.decision):
+            if detections := task.detections(results):
+                in_use = task.threshold_in_use(decision)
+                rows = threshold_table(*detections, in_use)
+                found += [
+                    {"target": task.name, **row, "in_use": row["threshold"] == in_use}
+                    for row in rows
+                ]
+        return found
+
+    def coverage(self) -> list[dict[str, Any]]:
+        """How often intervals hold the true value."""
+        model, results, found = self.model, self.results.of(self.rows), []
+        for level in _LEVELS if model.intervals else ():
+            if level > min(own.highest_level for own in model.intervals):
+                continue
+            bounds = model.bounds(self.x, results.estimates, level, self.is_held_out)
+            for number, (lower, upper) in zip(
+                model.task.numbers(), np.moveaxis(bounds, -1, 0), strict=True
+            ):
+                truth = results.truth[:, number.truth]
+                if (given := ~np.isnan(truth)).any():
+                    share = float(np.mean((lower <= truth) & (truth <= upper), where=given))
+                    name, width = (
+                        number.suffix[1:] or model.task.name,
+                        float(np.mean(upper - lower)),
+                    )
+                    found.append(
+                        {"target": name, "level": level, "coverage": share, "width": width}
+                    )
+        return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,12 @@ def evaluate(
     shown_rows, subject = validation.take(rows[sample]), "validation rows"
     if len(folds) > 1:
         subject += ", each scored by the member that held it out"
+
+    def identify(positions: Array) -> list[dict[str, str]]:
+        if read.validation is not read.train:  # Some of the file's rows may have been left out.
+            return [{} for _ in positions]
+        return model.schema.identified(config.data.train, config.data.reading(), rows[positions])
+
     return Evaluation(
         model,
         subject,
@@ -78,6 +85,8 @@ def evaluate(
         shown_rows.x,
         lambda x: HeldOut(Dataset(x, shown_rows.y), read.train, sample_folds, {}).results(model),
         shown_rows.contents,
+        identify,
+        is_held_out=True,
     )
 
 
@@ -115,6 +124,7 @@ def _on_source(model: Model, source: Source, role: str, reading: Mapping[str, An
         sample.x,
         lambda x: model.results(x, truth[rows]),
         sample.contents,
+        partial(model.schema.identified, source, reading),
     )
 
 

@@ -15,6 +15,7 @@ from nntrain.layers.base import Layer, Own, Sublayer
 from nntrain.layers.steps import export_real_lengths
 from nntrain.network import Network
 from nntrain.network.padding import MaskedPasses
+from nntrain.tasks.base import GraphOutput
 
 _OPSETS = {"": 20, "ai.onnx.ml": 2}
 _IR_VERSION = 9
@@ -78,11 +79,11 @@ class GraphBuilder:
             "Add export(self, x, own, onnx) to the class."
         )
 
-    def finish(
-        self, result: str, name: str, dtype: Any, shape: Sequence[int], metadata: Mapping[str, str]
-    ) -> ModelProto:
-        nodes = [*self.nodes, helper.make_node("Identity", [result], [name])]
-        outputs = [_described(name, dtype, shape)]
+    def finish(self, results: Sequence[GraphOutput], metadata: Mapping[str, str]) -> ModelProto:
+        nodes = self.nodes + [
+            helper.make_node("Identity", [own.value], [own.name]) for own in results
+        ]
+        outputs = [_described(own.name, own.dtype, own.shape) for own in results]
         model = helper.make_model(
             helper.make_graph(nodes, "nntrain", self.inputs, outputs, self.constants),
             opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],

@@ -29,11 +29,10 @@ def translate(model: Model) -> bytes:
             m.trends.export(estimates, x, onnx) if m.trends else estimates for m in model.members
         ]
         estimates = _mean(onnx, each)
-    estimates = onnx.Reshape(estimates, [-1, *shape])
     metadata = task.export_metadata(model.decision) | schema.export_metadata()
     for block in features.blocks:
         metadata |= block.extractor.export_metadata()
-    proto = onnx.finish(estimates, task.output_name, np.float64, shape, metadata)
+    proto = onnx.finish(task.export_outputs(estimates, shape, model.decision, onnx), metadata)
     return bytes(proto.SerializeToString())
 
 

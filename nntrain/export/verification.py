@@ -1,5 +1,7 @@
 """Running an export beside its model, on rows drawn from what the model knows of its data."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import onnxruntime
 
@@ -13,9 +15,17 @@ from nntrain.model import Model
 TOLERANCE = 1e-4
 _ROWS, _ROWS_WHEN_PRETRAINED = 64, 4
 _MISSING_SHARE = 0.03
+_TYPE_NAMES = {"double": "float64", "float": "float32"}
 
 
-def verify(content: bytes, model: Model) -> float:
+class Exported(NamedTuple):
+    difference: float
+    inputs: list[tuple[str, str, str]]
+    outputs: list[tuple[str, str, str]]
+    """Each one's name, type and shape."""
+
+
+def verify(content: bytes, model: Model) -> Exported:
     rng = np.random.default_rng(0)
     x, schema, features = _draw_rows(model, rng), model.schema, model.features
     feed = {}
@@ -33,11 +43,19 @@ def verify(content: bytes, model: Model) -> float:
     options.log_severity_level = 4
     try:
         session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        answers = session.run(None, feed)[0].reshape(expected.shape)
+        outputs = dict(
+            zip((own.name for own in session.get_outputs()), session.run(None, feed), strict=True)
+        )
     except Exception as error:  # ONNX Runtime's errors share no other base.
         raise JobError(
             f"ONNX Runtime cannot run the export, so nothing was written: {error}"
         ) from error
+    numbers = [own.reshape(len(x), -1) for own in outputs.values() if own.dtype == np.float64]
+    answers = np.hstack(numbers).reshape(expected.shape)
+    if any(own.dtype == object for own in outputs.values()):
+        for name, values in model.task.output_columns(answers, model.decision):
+            if name in outputs and not np.array_equal(outputs[name], values):
+                raise JobError(f"The export's {name} is not the model's, so nothing was written.")
     size = model.task.magnitudes(expected, model.members[0].scale)
     difference = float(np.max(np.abs(answers - expected) / size))
     if not difference <= TOLERANCE:
@@ -45,7 +63,15 @@ def verify(content: bytes, model: Model) -> float:
             f"The export differs from the model by {difference:.1e}, past {TOLERANCE}, so nothing "
             "was written. Check the export methods of any plugin layers."
         )
-    return difference
+    inputs, results = (
+        [_spelled(own) for own in side] for side in (session.get_inputs(), session.get_outputs())
+    )
+    return Exported(difference, inputs, results)
+
+
+def _spelled(port: Any) -> tuple[str, str, str]:
+    kind = port.type.removeprefix("tensor(").removesuffix(")")
+    return port.name, _TYPE_NAMES.get(kind, kind), f"({', '.join(map(str, port.shape))})"
 
 
 def _draw_rows(model: Model, rng: np.random.Generator) -> Array:

@@ -17,11 +17,18 @@ from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.sources import require_present
 from nntrain.data.reading.text import TextSchema
 from nntrain.features import Features
+from nntrain.layers import Dense
 from nntrain.model.generation import Sampling, next_tokens, prompt_tokens
+from nntrain.model.intervals import Intervals
 from nntrain.model.member import Member
+from nntrain.model.reasons import reason_columns
 from nntrain.network.continuing import Continuation, continuation_of
 from nntrain.network.head import Head
-from nntrain.tasks import Decision, Results, Task
+from nntrain.tasks import Decision, Results, Several, Task
+from nntrain.tasks.thresholds import read_threshold
+
+_MOST_HIDDEN_VALUES = 512
+_ADD_THEM = "To add what an older file lacks, with no training, run: nntrain train --resume RUN"
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +46,10 @@ class Model:
     validation score, as `members` were then trained again on all rows."""
     features: Features = field(default_factory=Features)
     """What is made of texts, tags and images, once for all the members."""
+    intervals: Sequence[Intervals] = ()
+    """One for each of the task's `numbers`."""
+    background: Array | None = None
+    """The rows from which effects are measured."""
     _busy: ProcessLock = field(default_factory=ProcessLock, init=False, compare=False)
     _idle: list[Continuation] = field(default_factory=list, init=False, compare=False)
 
@@ -47,7 +58,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = self.members, self.baseline, self.decision, self.validation_members, self.features
-        return Model, (self.schema, self.head, *parts)
+        return Model, (self.schema, self.head, *parts, self.intervals, self.background)
 
     @cached_property
     def task(self) -> Task:
@@ -73,9 +84,46 @@ class Model:
         return self._for_all(rows, lambda own: self.task.predictions(own, self.decision))
 
     def predict_proba(self, rows: Any) -> Array:
+        if isinstance(self.task, Several):
+            raise InputError("This model has several targets. Call predict_columns instead.")
         if self.classes is None:
             raise InputError("This model predicts numbers, not classes. Call predict instead.")
         return self._for_all(rows, self.task.by_row)
+
+    def predict_columns(self, rows: Any) -> dict[str, Array]:
+        """The columns that the `predict` command writes, by name."""
+        return dict(self.task.output_columns(self._for_all(rows, np.asarray), self.decision))
+
+    def predict_interval(self, rows: Any, level: float = 0.8) -> tuple[Array, Array]:
+        """The lower and upper bounds that hold this share of the true values."""
+        self.require_intervals(level)
+        chunks = self.chunks(rows, labelled=False)
+        lower, upper = np.hstack([self.bounds(c.x, self.estimate(c.x), level) for c in chunks])
+        return (lower, upper) if len(self.intervals) > 1 else (lower[:, 0], upper[:, 0])
+
+    def explain(self, rows: Any) -> dict[str, Array]:
+        """The columns that `predict --explain` adds, by name."""
+        background = self.require_background()
+        parts = [
+            dict(reason_columns(self, chunk, background))
+            for chunk in self.chunks(rows, labelled=False)
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def with_threshold(self, threshold: float | str | None) -> Model:
+        """This model with another threshold: a probability, "f1", or a floor: "recall=0.9"."""
+        if threshold is None:
+            return self
+        if not self.task.takes_threshold:
+            found = self.task.describe_width()
+            raise InputError(
+                f"A threshold needs two classes, but the target has {found}. Leave it out."
+            )
+        try:
+            wanted = read_threshold(threshold)
+        except ValueError as error:
+            raise InputError(f"The threshold {error}") from None
+        return replace(self, decision=self.task.with_threshold(self.decision, wanted))
 
     def layer_outputs(self, rows: Any, layer: int) -> Array:
         """What the stack's layer of this number gives for each row: embeddings, or codes."""
@@ -174,6 +222,72 @@ class Model:
                 rows = outside.any(axis=1)
                 result[rows] = self._extended(result[rows], x[rows])
         return result
+
+    @property
+    def has_columns(self) -> bool:
+        """Whether a sample is a row of columns, unlike an image, a sequence or tokens."""
+        is_flat = len(self.schema.shape) == 1 and self.task.answers == 1
+        return is_flat and bool(self.schema.used or not self.head.stack[0].index_limit())
+
+    def require_background(self) -> Array:
+        if not self.has_columns or self.task.target_is_input or self.task.follows_layout:
+            raise InputError(
+                "Reasons are effects of columns on a target, which this model lacks. For images, "
+                "the report has heat maps."
+            )
+        if self.background is None:
+            raise InputError(f"This model's file has no background for reasons. {_ADD_THEM}")
+        return self.background
+
+    def require_intervals(self, level: float) -> None:
+        if not self.task.numbers():
+            raise InputError(
+                "Intervals are for a target of up to 100 numbers, which this model lacks."
+            )
+        if not self.intervals:
+            raise InputError(
+                f"Intervals need 10 validation rows, and this model has no record of them. "
+                f"{_ADD_THEM}"
+            )
+        if not 0 < level < 1:
+            raise InputError(
+                f"An interval's level must be between 0 and 1, such as 0.8, not {level}."
+            )
+        if level > (highest := min(own.highest_level for own in self.intervals)):
+            raise InputError(
+                f"The model had too few validation rows for a level of {level}. Ask for at most "
+                f"{math.floor(1000 * highest) / 1000}."
+            )
+
+    def bounds(self, x: Array, estimates: Array, level: float, single: bool = False) -> Array:
+        """(2, rows, numbers). They stay within the target's range, wherever the estimate does."""
+        hidden, limits, found = (
+            self.hidden_values(x, np.arange(len(x))),
+            self.task.limits(self.decision),
+            [],
+        )
+        for number, intervals in zip(self.task.numbers(), self.intervals, strict=True):
+            own, (low, high) = estimates[:, number.estimate], limits[:, number.estimate]
+            lower, upper = intervals.bounds(own, hidden, level, single)
+            lower = np.maximum(lower, np.where(own >= low, low, 0 if low >= 0 else -np.inf))
+            found.append([lower, np.minimum(upper, np.where(own <= high, high, np.inf))])
+        return np.stack(found, axis=-1)
+
+    def hidden_values(self, x: Array, rows: Array) -> Array:
+        """What the first member's last dense layer gets, if that is a short vector."""
+        if (member := self._hidden) is None:
+            return np.empty((len(rows), 0))
+        with self._busy.lock:
+            return member.outputs(x, rows)
+
+    @cached_property
+    def _hidden(self) -> Member | None:
+        dense = [index for index, layer in enumerate(self.head.stack) if type(layer) is Dense]
+        if not dense or not dense[-1]:
+            return None
+        member = self.member_up_to(dense[-1] - 1)
+        shape = member.network.output_shape
+        return member if len(shape) == 1 and shape[0] <= _MOST_HIDDEN_VALUES else None
 
     def results(self, x: Array, truth: Array) -> Results:
         task, blocks = self.task, self.task.blocks(len(x))

@@ -25,6 +25,7 @@ from nntrain.features.features import Block
 from nntrain.layers import Pretrained
 from nntrain.layers.base import Stack
 from nntrain.losses import Loss
+from nntrain.model.intervals import Intervals
 from nntrain.model.member import Member
 from nntrain.model.migrations import MIGRATIONS
 from nntrain.model.model import Model
@@ -79,6 +80,10 @@ def save(model: Model, path: Path) -> None:
     tensors: dict[str, Array] = {}
     for index, backbone in enumerate(features.backbones):
         tensors |= prefixed(f"backbones/{index}", backbone.weights)
+    for index, intervals in enumerate(model.intervals):
+        tensors |= prefixed(f"intervals/{index}", intervals.tensors())
+    if model.background is not None:
+        tensors["background"] = model.background
     everyone = [*model.members, *model.validation_members]
     tensors |= prefixed("shared", shared := _shared_weights(everyone))
     for member in everyone:
@@ -150,7 +155,11 @@ def load(
             raise ValueError("it has no members")
         members, validation_members = members[: len(saved.folds)], members[len(saved.folds) :]
         parts = saved.baseline, saved.decision, validation_members, features
-        return Model(saved.data, head, members, *parts)
+        found = (
+            under(f"intervals/{i}", tensors) for i, _ in enumerate(saved.data.target.numbers())
+        )
+        intervals = [Intervals(**arrays) for arrays in found if arrays]
+        return Model(saved.data, head, members, *parts, intervals, tensors.get("background"))
 
 
 def _require_weights(path: Path, stack: Stack, shape: Shape, weights: dict[str, Array]) -> None:

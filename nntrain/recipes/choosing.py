@@ -5,6 +5,8 @@ from functools import cache
 
 from nntrain.config import Config
 from nntrain.core.errors import SettingError
+from nntrain.core.notices import notices
+from nntrain.core.wording import listed
 from nntrain.data.dataset import Dataset, Text
 from nntrain.data.options import DataOptions
 from nntrain.data.reading.images import ImageSchema
@@ -12,10 +14,12 @@ from nntrain.data.reading.schema import Schema
 from nntrain.data.splits import most_folds
 from nntrain.data.training_data import TrainingData
 from nntrain.layers import Dense, Pretrained
+from nntrain.losses import LogLinkLoss
 from nntrain.model import Model
+from nntrain.recipes.amounts import log_link_loss
 from nntrain.recipes.autoencoders import autoencoder_recipe
 from nntrain.recipes.base import Pilots, Recipe
-from nntrain.recipes.comparing import best_of
+from nntrain.recipes.comparing import Comparison
 from nntrain.recipes.contents import content_recipes
 from nntrain.recipes.fine_tuning import training_for
 from nntrain.recipes.flips import trained_pilot, with_harmless_flips
@@ -48,7 +52,7 @@ def choose_recipe(
         if not isinstance(data.train, Text):
             _allow_for_copies(recipe, len(data.train), data.distinct_rows)
         if source is not None:
-            _continue_from(source, recipe)
+            _continue_from(source, recipe, source.task.same_target(schema.target))
         _choose_validation(recipe, data.train, options)
         return recipe
 
@@ -59,9 +63,17 @@ def choose_recipe(
         return finished(probe_recipe(data.distinct_rows))
     if any(column.kind != "tags" for column in schema.content_columns):
         candidates = [finished(own) for own in content_recipes(data, options, source)]
-        recipe = best_of(candidates, data, complete, pilots)
     else:
-        recipe = finished(_recipe_for(schema, source)(schema, data.distinct_rows))
+        candidates = [finished(_recipe_for(schema, source)(schema, data.distinct_rows))]
+    comparison = Comparison(data, complete, pilots)
+    if source is None and config.loss is None and len(schema.shape) == 1:
+        candidates = _with_best_link(candidates, data, comparison)
+    recipe = comparison.best_of(candidates)
+    if dropped := recipe["data"].get("columns"):
+        notices.info(
+            f"The validation score is better without {listed(dropped, 6)}. To use such a column "
+            "anyway, give its kind in data.columns."
+        )
     if "augment" not in recipe["training"]:
         return recipe
     pilot = cache(lambda: pilots and trained_pilot(complete(recipe), data, pilots))
@@ -71,6 +83,20 @@ def choose_recipe(
     if is_open and (photos := photo_recipe(data, options, pilots, pilot)):
         return finished(photos)
     return recipe if pilots is None else with_harmless_flips(recipe, complete, pilot)
+
+
+def _with_best_link(
+    candidates: list[Recipe], data: TrainingData, comparison: Comparison
+) -> list[Recipe]:
+    if (loss := log_link_loss(data)) is None:
+        return candidates
+    quickest = next((own for own in candidates if "columns" in own["data"]), candidates[0])
+    if comparison.best_of([quickest, quickest | {"loss": loss}]) is quickest:
+        return candidates
+    notices.info(
+        f"The target is skewed, and validates better with a log link: the {loss['type']} loss."
+    )
+    return [own | {"loss": loss} for own in candidates]
 
 
 def _recipe_for(schema: Schema, source: Model | None) -> Callable[[Schema, int], Recipe]:
@@ -98,7 +124,7 @@ def _allow_for_copies(recipe: Recipe, rows: int, distinct: int) -> None:
         training.setdefault("folds", 5)
 
 
-def _continue_from(source: Model, recipe: Recipe) -> None:
+def _continue_from(source: Model, recipe: Recipe, same_target: bool) -> None:
     """Use the saved stack, at a learning rate low enough to keep what it has learned."""
     first, *rest = source.head.stack
     if source.features.begins_stack:
@@ -111,6 +137,8 @@ def _continue_from(source: Model, recipe: Recipe) -> None:
     if type(last.layer) is Dense and last.plan.shape == network.output_shape:
         del model[int(last.name)]["units"]  # The new data may have other classes.
     recipe["model"] = model
+    if isinstance(source.head.loss, LogLinkLoss) and same_target:
+        recipe["loss"] = source.head.loss.spec()
     recipe["optimizer"]["lr"] = 0.0005 if isinstance(first, Pretrained) else 0.002
     recipe["training"]["folds"] = len(source.members)
 

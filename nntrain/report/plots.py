@@ -199,6 +199,37 @@ def bars(axes: Axes, title: str, unit: str, values: Sequence[tuple[str, float]])
 
 
 @_plot
+def effect(
+    axes: Axes,
+    column: str,
+    output: str,
+    values: Array,
+    effects: Array,
+    spell: Callable[[Any], str | None],
+    is_category: bool,
+) -> None:
+    if is_category:
+        levels, counts = np.unique(values, return_counts=True)
+        means = {own: effects[values == own].mean() for own in levels[np.argsort(-counts)[:12]]}
+        order = sorted(means, key=means.__getitem__)
+        axes.barh(
+            range(len(order)),
+            [means[own] for own in order],
+            tick_label=[_label(spell(own) or "(empty)") for own in order],
+        )
+        axes.set(xlabel=f"mean effect on {_label(output)}")
+    else:
+        axes.plot(values, effects, ".", alpha=0.5, markersize=4)
+        axes.axhline(0, **_GUIDE)
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_formatter(
+            FuncFormatter(lambda value, _: spell(np.float64(value)) or "")
+        )
+        axes.set(ylabel=f"effect on {_label(output)}")
+    axes.set_title(_label(column))
+
+
+@_plot
 def study_progress(
     axes: Axes, trials: Sequence[TrialRecord], metric: str, lower_wins: bool
 ) -> None:

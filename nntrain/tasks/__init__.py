@@ -3,12 +3,15 @@
 from nntrain.tasks.base import Decision, Results, Task
 from nntrain.tasks.classification import Classification
 from nntrain.tasks.language import Language
+from nntrain.tasks.multilabel import MultiLabel
 from nntrain.tasks.reconstruction import Reconstruction
 from nntrain.tasks.regression import Regression
+from nntrain.tasks.several import Several
 from nntrain.tasks.tagging import Tagging
 
 TASKS: dict[str, type[Task]] = {
-    task.kind: task for task in (Classification, Regression, Tagging, Reconstruction, Language)
+    task.kind: task
+    for task in (Classification, Regression, MultiLabel, Several, Tagging, Reconstruction, Language)
 }
 """The tasks, by the name that `data.task` gives them."""
 
@@ -17,9 +20,11 @@ __all__ = [
     "Classification",
     "Decision",
     "Language",
+    "MultiLabel",
     "Reconstruction",
     "Regression",
     "Results",
+    "Several",
     "Tagging",
     "Task",
 ]

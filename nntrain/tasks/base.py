@@ -11,7 +11,7 @@ A prediction is made in four steps, and the task defines the last three:
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from nntrain.network.links import Link, from_the_end, link_of
 from nntrain.network.planning import plan_stack
 from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics
+from nntrain.tasks.thresholds import Curve, curve_of, threshold_for
 
 _BLOCK_SCORES = 1 << 21
 _BY_ROW = ("truth", "predicted", "losses", "estimates", "confidence")
@@ -46,6 +47,10 @@ class Decision(Options):
     """Class weights. The prediction is the class with the largest weight times probability."""
     limits: tuple[tuple[float, ...], tuple[float, ...]] | None = None
     """The lowest and highest numbers to predict."""
+    curve: Curve = ()
+    """What each threshold did on the validation rows, so that another can be chosen later."""
+    parts: tuple[Decision, ...] = ()
+    """With several targets, each one's own."""
 
     def calibrated(self, scores: Array) -> Array:
         """Logits with the fitted temperature."""
@@ -93,6 +98,23 @@ class Results:
         return replace(parts[0], **whole, names=max((part.names for part in parts), key=len))
 
 
+class Output(NamedTuple):
+    """One of the numbers that a task predicts."""
+
+    suffix: str
+    """What ends the names of its columns."""
+    estimate: int
+    truth: int
+    """Its columns in the estimates and in `y`."""
+
+
+class GraphOutput(NamedTuple):
+    name: str
+    value: str
+    dtype: Any
+    shape: Shape
+
+
 class Task(Options):
     """A target, with everything that depends on what kind of target it is.
 
@@ -105,6 +127,10 @@ class Task(Options):
     """How a table's target column is read."""
     target_is_input: ClassVar[bool] = False
     """Whether the data holds no target, as each sample is its own."""
+    empty_is_target: ClassVar[bool] = False
+    """Whether an empty cell is a target like any other, and not a gap."""
+    default_threshold: ClassVar[str | None] = None
+    """The rule for a calibrated model's threshold, if the config gives none."""
     answer_name: ClassVar[str] = "row"
     """What is counted when it is scored."""
 
@@ -163,6 +189,14 @@ class Task(Options):
     @abstractmethod
     def encode(self, raw: Array, place: str) -> Array:
         """Turn labels or numbers as they were read into the `y` that the other methods take."""
+
+    def column_tasks(self) -> Sequence[Task]:
+        """For each column of a table that holds the target, the task that reads it."""
+        return [self]
+
+    def from_columns(self, y: Array) -> Array:
+        """`y`, from what several `column_tasks` encode, side by side and with NaN for a gap."""
+        return y
 
     def known(self, y: Array) -> Array:
         """Which rows have a target that the model can predict, unlike an unseen class."""
@@ -346,8 +380,33 @@ class Task(Options):
         """`shares` is the baseline's estimate, towards which weak scores may be drawn."""
         return decision
 
-    def tune_threshold(self, decision: Decision, results: Results, metric: str) -> Decision:
-        return decision
+    def detections(self, results: Results) -> tuple[Array, Array] | None:
+        """If one threshold decides: which answers are positive, and their probabilities."""
+        return None
+
+    def threshold_in_use(self, decision: Decision) -> float:
+        return 0.5 if decision.threshold is None else decision.threshold
+
+    def with_curve(self, decision: Decision, results: Results) -> Decision:
+        found = self.detections(results)
+        return decision.model_copy(update={"curve": curve_of(*found)}) if found else decision
+
+    def with_threshold(self, decision: Decision, wanted: float | str) -> Decision:
+        return decision.model_copy(update={"threshold": threshold_for(wanted, decision.curve)})
+
+    # Intervals and reasons
+
+    def numbers(self) -> list[Output]:
+        """The estimates that are numbers, and so can have an interval."""
+        return []
+
+    def limits(self, decision: Decision) -> Array:
+        """The lowest and the highest value of each estimate."""
+        return np.array(decision.limits or np.outer([-np.inf, np.inf], np.ones(self.width)))
+
+    @abstractmethod
+    def explained(self, estimates: Array, decision: Decision) -> dict[str, Array]:
+        """Which of each row's estimates to give reasons for, by the suffix of their columns."""
 
     # Scoring
 
@@ -393,6 +452,12 @@ class Task(Options):
     def describe_baseline(self, baseline: Sequence[float]) -> str:
         """What the baseline always predicts."""
 
+    def parts_of(
+        self, results: Results, decision: Decision
+    ) -> list[tuple[Task, Results, Decision]]:
+        """The same for each target, for the tables and plots that show only one."""
+        return [(self, results, decision)]
+
     def describe_decision(self, decision: Decision) -> list[str]:
         return []
 
@@ -413,6 +478,14 @@ class Task(Options):
     @abstractmethod
     def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:
         """`estimates` as ONNX operators. Returns the result, and the shape to give each row."""
+
+    def export_outputs(
+        self, estimates: str, shape: Shape, decision: Decision, onnx: Graph
+    ) -> list[GraphOutput]:
+        """The graph's outputs. Those of float64, side by side, are the estimates."""
+        return [
+            GraphOutput(self.output_name, onnx.Reshape(estimates, [-1, *shape]), np.float64, shape)
+        ]
 
     def export_metadata(self, decision: Decision) -> dict[str, str]:
         return {"target": self.name}

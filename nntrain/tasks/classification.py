@@ -18,8 +18,8 @@ from nntrain.losses import BinaryCrossEntropy, ClassLoss, CrossEntropy, Loss
 from nntrain.network.head import Head
 from nntrain.network.links import Link, from_the_end, link_of
 from nntrain.network.planning import plan_stack
-from nntrain.tasks.base import Decision, Results, Task
-from nntrain.tasks.calibration import best_threshold, fit_temperature
+from nntrain.tasks.base import Decision, GraphOutput, Results, Task
+from nntrain.tasks.calibration import fit_temperature
 from nntrain.tasks.labels import (
     KEYS,
     LabelSettings,
@@ -352,10 +352,21 @@ class Classification(Task):
         }
         return decision.model_copy(update=fitted)
 
-    def tune_threshold(self, decision: Decision, results: Results, metric: str) -> Decision:
-        truth, estimates = results.truth, results.estimates
-        threshold = best_threshold(truth == self.positive, estimates[:, self.positive], metric)
-        return decision.model_copy(update={"threshold": threshold})
+    def detections(self, results: Results) -> tuple[Array, Array] | None:
+        if self.positive is None or not self.takes_threshold:
+            return None
+        return results.truth == self.positive, results.estimates[:, self.positive]
+
+    def threshold_in_use(self, decision: Decision) -> float:
+        """Class weights amount to a threshold too."""
+        if decision.threshold is None and decision.preference and self.positive is not None:
+            return decision.preference[1 - self.positive] / sum(decision.preference)
+        return super().threshold_in_use(decision)
+
+    def explained(self, estimates: Array, decision: Decision) -> dict[str, Array]:
+        if self.positive is None:
+            return {"": self.choose(estimates, decision)}
+        return {"": np.full(len(estimates), self.positive)}
 
     # Scoring
 
@@ -407,10 +418,11 @@ class Classification(Task):
     def describe_decision(self, decision: Decision) -> list[str]:
         if self.positive is None:
             return []
-        line = f"The positive class is {quoted(self.classes[self.positive])}"
-        if decision.threshold is not None:
-            line += f", predicted from probability {spell_number(decision.threshold)}"
-        return [f"{line}."]
+        name, threshold = self.classes[self.positive], self.threshold_in_use(decision)
+        return [
+            f"The positive class is {quoted(name)}, "
+            f"predicted from probability {spell_number(threshold)}."
+        ]
 
     def describe_rare_classes(self, results: Results) -> list[str]:
         if self.width == 2 and not self.imbalanced:
@@ -432,7 +444,7 @@ class Classification(Task):
         )
         if flagged.sum() < support[rare]:
             way = "a lower" if rare == self.positive else "a higher"
-            line += f" To flag more, set training.threshold to {way} probability, or to f1."
+            line += f" To flag more, give {way} --threshold, or --threshold f1."
         return [line]
 
     def describe_row(self, results: Results, row: int) -> tuple[str, str]:
@@ -462,6 +474,25 @@ class Classification(Task):
             np.float64(decision.smoothing / self.width),
         )
         return onnx.Add(onnx.Mul(probabilities, kept), spread), (self.width,)
+
+    def export_outputs(
+        self, estimates: str, shape: Shape, decision: Decision, onnx: Graph
+    ) -> list[GraphOutput]:
+        """The prediction is `choose`, and then the class's name."""
+        outputs = super().export_outputs(estimates, shape, decision, onnx)
+        if self.answers > 1:
+            return outputs
+        if decision.threshold is not None and self.positive is not None:
+            own = onnx.Gather(estimates, self.positive, axis=1)
+            detected = onnx.GreaterOrEqual(own, np.float64(decision.threshold))
+            index = onnx.Where(detected, self.positive, 1 - self.positive)
+        else:
+            weighed = onnx.Mul(estimates, np.array(decision.preference or 1.0))
+            index = onnx.ArgMax(weighed, axis=1, keepdims=0)
+        names = onnx.LabelEncoder(
+            index, domain="ai.onnx.ml", keys_int64s=range(self.width), values_strings=self.classes
+        )
+        return [*outputs, GraphOutput("prediction", names, object, ())]
 
     def export_metadata(self, decision: Decision) -> dict[str, str]:
         metadata = super().export_metadata(decision) | {"classes": json.dumps(self.classes)}

@@ -52,7 +52,7 @@ def _has_one_peak(counts: Array, tolerance: float) -> bool:
 
 def infer_array_task(y: Array, sample: Shape) -> str:
     """Words and one-hot rows are classes, and so are codes for each step or pixel of a `sample`.
-    Any other rows of several numbers are a regression.
+    Other rows of 0 and 1 are labels that may go together, and the rest a regression.
     """
     y = from_one_hot(y)
     numbers = y.dtype.kind in "iuf"
@@ -61,7 +61,7 @@ def infer_array_task(y: Array, sample: Shape) -> str:
     if y.dtype.kind == "U":
         return "tagging"
     if y.shape[1:] not in (sample[:-1], (*sample[:-1], 1)):
-        return "regression"
+        return "multilabel" if y.ndim == 2 and np.isin(y[y == y], (0, 1)).all() else "regression"
     values = y[y >= 0].astype(float)
     are_codes = np.all(values == values.round()) and infer_task(values) == "classification"
     # One negative value, such as -100, marks the positions that have no label.

@@ -1,5 +1,7 @@
 """Metrics of predictions. A metric that the data leaves undefined is None."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nntrain.core.types import Array
@@ -7,7 +9,7 @@ from nntrain.core.types import Array
 Metrics = dict[str, float | None]
 
 HIGHER_IS_BETTER = frozenset(
-    {"accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision", "r2"}
+    {"accuracy", "balanced_accuracy", "macro_f1", "micro_f1", "roc_auc", "average_precision", "r2"}
 )
 
 
@@ -33,6 +35,29 @@ def ranking_metrics(is_positive: Array, probabilities: Array) -> Metrics:
     if hits[-1]:
         metrics["average_precision"] = float(np.sum(gained * hits / (hits + alarms)) / hits[-1])
     return metrics
+
+
+class LabelScores(NamedTuple):
+    """Each has a value for each label, with NaN where it is undefined."""
+
+    rows: Array
+    flagged: Array
+    hits: Array
+    f1: Array
+    average_precision: Array
+
+
+def label_scores(truth: Array, predicted: Array, probabilities: Array) -> LabelScores:
+    """All are (rows, labels), and a NaN in `truth` is left out."""
+    has, given = truth == 1, truth == truth
+    flagged = given & (predicted == 1)
+    rows, flags, hits = (own.sum(axis=0) for own in (has, flagged, has & flagged))
+    precisions = np.full(len(rows), np.nan)
+    for k in np.flatnonzero(rows):
+        found = ranking_metrics(has[given[:, k], k], probabilities[given[:, k], k])
+        precisions[k] = found["average_precision"]
+    with np.errstate(invalid="ignore"):
+        return LabelScores(rows, flags, hits, 2 * hits / (rows + flags), precisions)
 
 
 def number_metrics(truth: Array, predicted: Array, pooled: bool = False) -> Metrics:

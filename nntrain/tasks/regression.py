@@ -12,15 +12,17 @@ from nntrain.core.types import Array, Shape
 from nntrain.core.wording import counted, quoted, spell_shape
 from nntrain.layers import Layer
 from nntrain.layers.base import Graph, Stack
-from nntrain.losses import MSE, Loss
+from nntrain.losses import MSE, LogLinkLoss, Loss
 from nntrain.network.head import Head
 from nntrain.network.links import Link
-from nntrain.tasks.base import Decision, Results, Task
+from nntrain.tasks.base import Decision, Output, Results, Task
 from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics, number_metrics
 from nntrain.tasks.scaling import center_and_scale, standardized
 
 _NUMBERS_SHOWN = 6
+_LARGEST_LOG = 60.0
+_MOST_NUMBERS_APART = 100
 
 
 class Regression(Task):
@@ -129,7 +131,12 @@ class Regression(Task):
         last = head.stack[head.bounding_layer]
         low, high = last.bounds
         least, most = np.fmin.reduce(y, None), np.fmax.reduce(y, None)
-        if not low <= least <= most <= high:
+        if isinstance(loss := head.loss, LogLinkLoss):
+            if least < 0 or (least == 0 and not loss.allows_zero) or most == 0:
+                needed = "0 or more" if loss.allows_zero else "above 0"
+                message = f"needs targets {needed}, but they run from {least:g} to {most:g}."
+                raise SettingError(f"{message} Choose another.", ("loss",))
+        elif not low <= least <= most <= high:
             raise SettingError(
                 f"{last.type_name()} gives only values from {low} to {high}, but the target runs "
                 f"from {least:g} to {most:g}. Remove it.",
@@ -153,6 +160,8 @@ class Regression(Task):
         center, inverse = (
             np.resize(own, self.width) for own in center_and_scale(self.by_channel(y, channels))
         )
+        if isinstance(head.loss, LogLinkLoss):  # An output of 0 then gives the mean.
+            return np.where(center > 0, center, 1), offset
         # A shift or a scale must not move the target out of the last layer's range.
         low, high = head.stack[head.bounding_layer].bounds
         if {low, high} <= {-np.inf, 0, np.inf}:
@@ -185,6 +194,10 @@ class Regression(Task):
 
     # From outputs to predictions
 
+    def scores(self, head: Head, outputs: Array) -> Array:
+        is_log = isinstance(head.loss, LogLinkLoss)
+        return np.exp(np.minimum(outputs, _LARGEST_LOG)) if is_log else outputs
+
     def estimates(self, scores: Array, decision: Decision) -> Array:
         return scores if decision.limits is None else np.clip(scores, *decision.limits)
 
@@ -206,6 +219,14 @@ class Regression(Task):
         edges = (np.resize(pick.reduce(y, axis), self.width) for pick in (np.fmin, np.fmax))
         limits = tuple(tuple(edge.astype(float).tolist()) for edge in edges)
         return decision.model_copy(update={"limits": limits})
+
+    def numbers(self) -> list[Output]:
+        if self.width > _MOST_NUMBERS_APART or self.target_is_input:
+            return []
+        return [Output(f"_{i}" if self.width > 1 else "", i, i) for i in range(self.width)]
+
+    def explained(self, estimates: Array, decision: Decision) -> dict[str, Array]:
+        return {own.suffix: np.full(len(estimates), own.estimate) for own in self.numbers()}
 
     # Scoring
 
@@ -248,6 +269,8 @@ class Regression(Task):
     # ONNX
 
     def export_scores(self, head: Head, outputs: str, output: Shape, onnx: Graph) -> str:
+        if isinstance(head.loss, LogLinkLoss):
+            outputs = onnx.Exp(onnx.Min(outputs, _LARGEST_LOG))
         return outputs if len(output) == 1 else onnx.Reshape(outputs, [-1, self.width])
 
     def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:

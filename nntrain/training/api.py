@@ -16,7 +16,7 @@ from nntrain.training.starting import start_run
 def train(
     config: Any,
     *,
-    target: str | None = None,
+    target: Sequence[str] | str | None = None,
     ignore: Sequence[str] | str | None = None,
     settings: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,

@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nntrain.core.errors import InputError
 from nntrain.core.wording import listed
 from nntrain.model import Model
+from nntrain.model.reasons import background_of
 from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.held_out import HeldOut
 from nntrain.tasks import Results
 from nntrain.tasks.metrics import Metrics
 from nntrain.training.experiment import Experiment
+from nntrain.training.interval_fitting import fit_intervals
 
 _LEAST_GAIN = 0.01
 """A model that removes less than this share of the baseline's error has learned nothing."""
@@ -41,7 +44,8 @@ def finish_model(
     if options.calibrate:
         rows = np.concatenate([experiment.folds[member.fold].train for member in model.members])
         decision = task.calibrate_on_training(decision, data.train.targets_to_fit(rows))
-    model = replace(model, decision=decision)
+    background = background_of(model, data.train) if model.has_columns else None
+    model = replace(model, decision=decision, background=background)
     held_out = HeldOut(data.validation, data.train, experiment.folds, snapshots)
     if not len(held_out.rows(model)):
         return Finished(model)
@@ -51,11 +55,18 @@ def finish_model(
         shares = None if experiment.config.data.legacy else np.array(model.baseline)
         decision = task.calibrate_on_validation(decision, scores, truth, weights, shares)
         model = replace(model, decision=decision)
-    if isinstance(options.threshold, str):
-        decision = task.tune_threshold(decision, held_out.results(model), options.threshold)
-        model = replace(model, decision=decision)
     results = held_out.results(model)
-    warnings = *task.describe_rare_classes(results), *_uselessness(model, results)
+    decision = task.with_curve(decision, results)
+    wanted = options.threshold or (task.default_threshold if options.calibrate else None)
+    notes = []
+    if isinstance(wanted, str):
+        try:
+            decision = task.with_threshold(decision, wanted)
+        except InputError as error:  # The model is still worth keeping.
+            notes.append(f"{error} Until then, the threshold is 0.5.")
+        results = held_out.results(replace(model, decision=decision))
+    model = replace(model, decision=decision, intervals=fit_intervals(model, held_out, results))
+    warnings = *notes, *task.describe_rare_classes(results), *_uselessness(model, results)
     return Finished(model, task.metrics(results), warnings)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from nntrain.config import Config, Document
 from nntrain.config.plugins import Plugins
 from nntrain.core.errors import SettingError
-from nntrain.core.notices import quietly
+from nntrain.core.notices import collecting
 from nntrain.core.types import Engine
 from nntrain.core.wording import spell_shape
 from nntrain.data.encoding.base import Encoder
@@ -21,6 +21,7 @@ from nntrain.features.first_layer import Start
 from nntrain.features.fitting import feature_key
 from nntrain.layers import Embedding, Pretrained
 from nntrain.layers.base import Stack
+from nntrain.losses import LogLinkLoss
 from nntrain.model import Model, load
 from nntrain.model.trends import Trends
 from nntrain.network import planning
@@ -69,7 +70,8 @@ def prepare(
         if recipe is not None:
             config = complete(recipe)
         if source is None and not _is_read_as_asked(data, config):
-            with quietly():  # Resuming will read it in this way, and must find the same folds.
+            # Resuming will read it in this way, and must find the same folds.
+            with collecting():  # The notices have been given once.
                 data = read_data(config, plugins)
         data = extract(config, data, _start_of(source), threads, engine, shapes_only)
         experiment = _build(config, recipe, data, source, engine)
@@ -104,7 +106,7 @@ def _build(
     options = config.data.model_copy(update=found)
     folds = folds_of(config, data) if only is None else [only]
     follows_trends = task.extrapolates and config.training.calibrate and not options.legacy
-    follows_trends &= numbers in ("bins", "standard")
+    follows_trends &= numbers in ("bins", "standard") and not isinstance(config.loss, LogLinkLoss)
     plain = data.train
     if features.blocks:  # Only a table's own columns are left to encode.
         plain = replace(plain, x=plain.x[:, : len(schema.inputs)])

@@ -4,7 +4,7 @@ import pytest
 
 from nntrain import InputError
 from nntrain.tasks.inference import infer_task
-from support import PENGUINS, experiment_of, fit, read, write, write_rows
+from support import PENGUINS, experiment_of, fit, read, reviews, write, write_rows
 
 
 def labelled(*labels, **options):
@@ -75,7 +75,7 @@ def test_useless_columns_are_left_out_and_named():
         {
             "row": rng.permutation(100),
             "code": [f"C-{n}" for n in range(100)],
-            "remark": [f"a long remark number {n}" if n % 3 else "" for n in range(100)],
+            "remark": reviews(100).review,
             "same": 5,
             "blank": None,
             "income": rng.integers(10**6, size=100),

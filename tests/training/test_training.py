@@ -11,7 +11,8 @@ from sklearn.metrics import f1_score, log_loss
 import nntrain
 from nntrain import JobError
 from nntrain.runs.folder import Run
-from nntrain.tasks.calibration import best_threshold, fit_temperature
+from nntrain.tasks.calibration import fit_temperature
+from nntrain.tasks.thresholds import curve_of, threshold_for
 from nntrain.training.trainer import batch_bounds
 from support import PENGUINS, blobs, experiment_of, fit, weights_of
 
@@ -141,7 +142,7 @@ def test_the_chosen_threshold_is_the_best_there_is():
     x, y = rare_positives()
     chances, y = np.round(1 / (1 + np.exp(-x[:300, 0])), 2), y[:300]
     best = max(f1_score(y, chances >= level) for level in np.unique(chances))
-    assert f1_score(y, chances >= best_threshold(y == 1, chances, "f1")) == best
+    assert f1_score(y, chances >= threshold_for("f1", curve_of(y == 1, chances))) == best
 
 
 def test_a_calibrated_model_rules_nothing_out():

@@ -35,6 +35,7 @@ _COMMANDS: dict[str, Any] = {
     "tune": making.tune,
     "report": using.report,
     "export": using.export,
+    "serve": using.serve,
     "runs": using.runs,
     "summary": inspecting.summary,
     "profile": inspecting.profile,

@@ -201,7 +201,9 @@ def tune(
             }
         )
     else:
+        verdict = ["No trial beat the starting config."] if board.ranked()[0].remark else []
         show(
             describe_board(board),
+            *verdict,
             text(f"Saved {config} and its run. Next: nntrain eval {run}", "green"),
         )

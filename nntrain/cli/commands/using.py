@@ -1,5 +1,6 @@
 """Commands that use trained models."""
 
+import os
 import sys
 from dataclasses import asdict
 from itertools import chain
@@ -16,8 +17,10 @@ from nntrain.cli.arguments import (
     Plugin,
     ReadingSettings,
     Threads,
+    Threshold,
     plugins_from,
     reading_from,
+    without_threshold,
 )
 from nntrain.core.notices import notices
 from nntrain.core.wording import spell_number
@@ -34,6 +37,7 @@ def evaluate(
     importance: Annotated[
         bool, typer.Option("--importance", help="Rank the columns by shuffling each.")
     ] = False,
+    threshold: Threshold = None,
     settings: ReadingSettings = None,
     threads: Threads = None,
     engine: Engine = "fast",
@@ -49,7 +53,8 @@ def evaluate(
     from nntrain.runs.folder import Run
 
     run, plugins = run or Run.latest().folder, plugins_from(plugin)
-    model = nntrain.load(run, plugins, threads, engine)
+    settings, threshold = without_threshold(settings, threshold)
+    model = nntrain.load(run, plugins, threads, engine).with_threshold(threshold)
     source = data if labels is None or data is None else (data, labels)
     result = evaluate(model, run, source, plugins, reading_from(settings))
     ranking = column_importance(result) if importance else None
@@ -61,6 +66,10 @@ def evaluate(
             "baseline": result.baseline,
             **model.task.details(result.results),
         }
+        tables = {"thresholds": result.thresholds(), "intervals": result.coverage()}
+        report |= {name: rows for name, rows in tables.items() if rows}
+        if len(in_use := [row["threshold"] for row in tables["thresholds"] if row["in_use"]]) == 1:
+            report["threshold"] = in_use[0]
         if ranking is not None:
             report["importance"] = [entry._asdict() for entry in ranking]
         show_json(report)
@@ -84,6 +93,14 @@ def predict(
         int | None,
         typer.Option(metavar="N", help="Write this layer's outputs, as `summary` numbers them."),
     ] = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(metavar="LEVEL", help="Add bounds that hold this share of true values: 0.8."),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add each column's effect on each row.")
+    ] = False,
+    threshold: Threshold = None,
     settings: ReadingSettings = None,
     threads: Threads = None,
     engine: Engine = "fast",
@@ -95,8 +112,9 @@ def predict(
     from nntrain.evaluation.writers import save_predictions, write_csv
     from nntrain.runs.outputs import check_output
 
-    model = nntrain.load(run, plugins_from(plugin), threads, engine)
-    batches = predictions(model, data, keep or (), reading_from(settings), layer)
+    settings, threshold = without_threshold(settings, threshold)
+    model = nntrain.load(run, plugins_from(plugin), threads, engine).with_threshold(threshold)
+    batches = predictions(model, data, keep or (), reading_from(settings), layer, interval, explain)
     if out is None:
         write_csv(batches, sys.stdout.buffer, sys.stdout.isatty())
         sys.stdout.flush()
@@ -143,35 +161,74 @@ def generate(
 def export(
     run: Annotated[Path, typer.Argument(help=RUN_HELP)],
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="Where to write.")],
+    threshold: Threshold = None,
     engine: Engine = "fast",
     plugin: Plugin = None,
 ) -> None:
     """Write the model as ONNX, preprocessing included, and check it."""
+    from nntrain.cli.terminal import show, table
+    from nntrain.core.files import is_stream
     from nntrain.export import export
     from nntrain.runs.outputs import check_output
 
     check_output(out, [run], plugin or (), [".onnx"])
-    difference = export(nntrain.load(run, plugins_from(plugin), engine=engine), out)
+    model = nntrain.load(run, plugins_from(plugin), engine=engine).with_threshold(threshold)
+    difference, inputs, outputs = export(model, out)
     _say_written(out, f". In ONNX Runtime it is within {difference:.1e} of the model.")
+    if not is_stream(out):
+        ports = [("input", *own) for own in inputs] + [("output", *own) for own in outputs]
+        show(table(["", "name", "type", "shape"], ports, left=4))
 
 
 def report(
     runs: Annotated[
-        list[Path], typer.Argument(metavar="RUN...", help="Runs, or a study's folder.")
+        list[Path],
+        typer.Argument(
+            metavar="RUN... [DATA]", help="Runs or studies, and then any data to score them on."
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="Where to write.")] = Path(
         "report.html"
     ),
+    data: Annotated[Path | None, typer.Option(metavar="FILE", help="The same as DATA.")] = None,
+    threshold: Threshold = None,
+    settings: ReadingSettings = None,
     engine: Engine = "fast",
     plugin: Plugin = None,
 ) -> None:
     """Write one offline page of plots and mistakes. Several runs are compared."""
-    from nntrain.report import write_report
+    from nntrain.report import Scoring, is_data, write_report
     from nntrain.runs.outputs import check_output
 
-    check_output(out, runs, plugin or (), [".html", ".htm"])
-    write_report(runs, out, plugins_from(plugin), engine)
+    if data is None and len(runs) > 1 and is_data(runs[-1]):
+        *runs, data = runs
+    check_output(out, runs, [*(plugin or ()), *filter(None, [data])], [".html", ".htm"])
+    settings, threshold = without_threshold(settings, threshold)
+    write_report(
+        runs, out, Scoring(plugins_from(plugin), engine, data, reading_from(settings), threshold)
+    )
     _say_written(out)
+
+
+def serve(
+    run: Annotated[Path, typer.Argument(help=RUN_HELP)],
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="With 0, any free one.")
+    ] = 8000,
+    host: Annotated[
+        str,
+        typer.Option(metavar="ADDRESS", help="Any but loopback needs a token in NNTRAIN_TOKEN."),
+    ] = "127.0.0.1",
+    threshold: Threshold = None,
+    threads: Threads = None,
+    engine: Engine = "fast",
+    plugin: Plugin = None,
+) -> None:
+    """Answer requests for predictions over HTTP."""
+    from nntrain import serving
+
+    model = nntrain.load(run, plugins_from(plugin), threads, engine).with_threshold(threshold)
+    serving.serve(model, host, port, os.environ.get("NNTRAIN_TOKEN") or None)
 
 
 def _say_written(out: Path, remark: str = "") -> None:

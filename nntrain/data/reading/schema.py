@@ -56,6 +56,12 @@ class Schema(Options):
             raise InputError(f"{source}: has no rows with a target. Add some.")
         return Dataset.joined(chunks)
 
+    def identified(
+        self, source: Source, reading: Mapping[str, Any], positions: Array
+    ) -> list[dict[str, str]]:
+        """What tells a person which rows these are, among those of `source` that have a target."""
+        return [{} for _ in positions]
+
     @property
     def all_columns(self) -> Sequence[Column]:
         """A table's columns, used or not, except for the target."""

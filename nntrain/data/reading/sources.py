@@ -83,7 +83,8 @@ def read_training_like(saved: Schema, options: DataOptions) -> tuple[Schema, Dat
     if isinstance(schema, TextSchema):
         return _read_text(options, schema)
     task, train = schema.target, None
-    same_name = fold_name(options.target or task.name) == fold_name(task.name)
+    names = [fold_name(own.name) for own in task.column_tasks()]
+    same_name = list(map(fold_name, options.targets)) in ([], names)
     if same_name and options.task in (None, task.kind):
         rows = schema.as_training_rows(schema.read(options.train, options.reading()), options.train)
         if task.known(rows.y).all():

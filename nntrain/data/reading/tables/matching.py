@@ -17,15 +17,18 @@ from nntrain.data.formats.tables.table import Table
 from nntrain.data.inputs import Column, InputColumn
 from nntrain.data.reading.tables.contents import Contents
 from nntrain.data.reading.tables.spelling import settle_spellings
-from nntrain.data.reading.tables.targets import TARGET_READERS, TargetReader
+from nntrain.data.reading.tables.targets import TARGET_READERS, TargetReader, TargetReaders
 from nntrain.tasks import Task
 from nntrain.tasks.labels import label_key
+
+ROW_NUMBERS = ""
+"""Labelled rows keep their numbers in the table under this name, which no column has."""
 
 
 class SavedTarget(NamedTuple):
     task: Task
-    column: Column
-    numeric_labels: bool
+    columns: Sequence[tuple[Column, bool]]
+    """Each with whether its labels are spelled as numbers."""
 
 
 def read_matching(
@@ -37,7 +40,7 @@ def read_matching(
     keep: Sequence[str],
 ) -> Iterator[Dataset]:
     """`delimiter` is that of the training table."""
-    wanted: list[Column] = [*inputs, target.column] if labelled else [*inputs]
+    wanted: list[Column] = [*inputs, *(column for column, _ in target.columns if labelled)]
     indices = _find_all(table, [column.source for column in wanted])
     kept = {table.names[index]: index for index in _find_all(table, keep)}
     chunks = table.chunks(_KnownValues(inputs, target.task))
@@ -66,16 +69,26 @@ def read_matching(
     chunks, contents = chain([first], chunks), Contents(table, settled[: len(inputs)])
 
     if labelled:
-        targets = _target_reader(table, indices[-1], columns[indices[-1]], target)
-        for values, chunk in read_rows(chunks, [*readers, targets]):
-            present = ~np.isnan(values[:, -1])
-            table.left_out["without a target"] += len(present) - int(present.sum())
-            if present.any():
-                y = targets.encode(target.task, values[present, -1])
-                x = np.ascontiguousarray(values[present, :-1])
+        parts = zip(indices[len(inputs) :], target.task.column_tasks(), target.columns, strict=True)
+        targets = TargetReaders(
+            _target_reader(table, index, columns[index], task, numeric)
+            for index, task, (_, numeric) in parts
+        )
+        first_row = 0
+        for values, chunk in read_rows(chunks, [*readers, *targets]):
+            x, y = np.split(values, [len(readers)], axis=1)
+            rows = np.flatnonzero(targets.present(y))
+            table.left_out["without a target"] += len(x) - len(rows)
+            if len(rows):
+                cells = {name: chunk[index].take(rows) for name, index in kept.items()}
                 yield Dataset(
-                    x, y, labels=list(targets.counts), contents=contents.of(chunk, present)
+                    np.ascontiguousarray(x[rows]),
+                    targets.encode(target.task, y[rows]),
+                    kept=cells | {ROW_NUMBERS: first_row + rows},
+                    labels=list(targets[0].counts),
+                    contents=contents.of(chunk, rows),
                 )
+            first_row += len(x)
     else:
         for values, chunk in read_rows(chunks, readers):
             cells = {name: chunk[index] for name, index in kept.items()}
@@ -88,11 +101,15 @@ def read_matching(
             notices.warning(warning)
 
 
-def _target_reader(table: Table, index: int, column: Column, target: SavedTarget) -> TargetReader:
+def _target_reader(
+    table: Table, index: int, column: Column, task: Task, numeric_labels: bool
+) -> TargetReader:
     """A label such as "NA" is a missing value, unless it was a class in training."""
-    gaps = GAPS if target.numeric_labels else AMBIGUOUS_GAPS | {""}
-    gaps -= {label_key(name) for name in target.task.label_names}
-    return TARGET_READERS[target.task.cells](table, index, column, gaps)
+    gaps = GAPS if numeric_labels else AMBIGUOUS_GAPS | {""}
+    gaps -= {label_key(name) for name in task.label_names} | (
+        {""} if task.empty_is_target else set()
+    )
+    return TARGET_READERS[task.cells](table, index, column, gaps)
 
 
 class _KnownValues:

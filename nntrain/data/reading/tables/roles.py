@@ -1,6 +1,7 @@
 """Deciding, from a sample, what each column of a training table is, and whether it is an input."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from nntrain.data.reading.tables.kinds import infer_kind, mixture_note
 from nntrain.data.reading.tables.sampling import Sample
 from nntrain.data.reading.tables.spelling import settle_spellings
 from nntrain.data.sentinels import find_sentinel
-from nntrain.tasks import TASKS
+from nntrain.tasks import TASKS, Several
 
 _SAVED_INDEX = re.compile(r"unnamed: ?\d+(\.\d+)?|__index_level_\d+__|level_0|\.\.\.\d+", re.I)
 _FIRST_INDEX = {"index", "idx", "row", "rowid", "row_id", "rownames", "row.names"}
@@ -46,21 +47,25 @@ def column_of(table: Table, sample: Sample, index: int, kind: Kind, note: str = 
 
 
 def decide_columns(
-    table: Table, sample: Sample, options: DataOptions, target_at: int | None, keep_constant: bool
+    table: Table,
+    sample: Sample,
+    options: DataOptions,
+    targets: Collection[int],
+    keep_constant: bool,
 ) -> dict[int, Column]:
-    given = _given_kinds(table, options, target_at)
+    given = _given_kinds(table, options, targets)
     columns: dict[int, Column] = {}
     for index, name in enumerate(table.names):
         cells, note = sample.cells[index], ""
         if index in given:
             kind, note = given[index]
-        elif index == target_at:
+        elif index in targets:
             kind = _target_kind(table, sample, options, index)
         elif (kind := infer_kind(name, cells, table.reading)) == "unused":
             note = NOT_READABLE
         elif kind == "category":
             note = mixture_note(cells, table.reading)
-        is_open = index not in given and index != target_at
+        is_open = index not in given and index not in targets
         if is_open and (content := _content_column(table, sample, index, kind)) is not None:
             columns[index] = content
             continue
@@ -69,18 +74,18 @@ def decide_columns(
     problems = Problems()
     columns = settle_spellings(table, columns, sample.cells, sample.rows, False, problems)
     for index, column in columns.items():
-        if not isinstance(column, InputColumn) or (index == target_at and not column.numeric):
+        if not isinstance(column, InputColumn) or (index in targets and not column.numeric):
             continue
         with problems:
             values = sample.read(column.reader(table, index, training=True))
-            if index != target_at and index not in given:
+            if index not in targets and index not in given:
                 reason = _why_unused(table, sample, index, column, values)
                 if reason is not None and not (reason == "constant" and keep_constant):
                     columns[index] = UnusedColumn(name=column.name, note=reason)
                 elif column.numeric and options.suspects_gap_codes:
                     _warn_of_sentinel(table, column, values)
     problems.raise_any()
-    _check_what_is_left(table, [own for index, own in columns.items() if index != target_at])
+    _check_what_is_left(table, [own for index, own in columns.items() if index not in targets])
     return columns
 
 
@@ -102,7 +107,7 @@ def _content_column(table: Table, sample: Sample, index: int, kind: Kind) -> Col
 
 
 def _given_kinds(
-    table: Table, options: DataOptions, target_at: int | None
+    table: Table, options: DataOptions, targets: Collection[int]
 ) -> dict[int, tuple[Kind, str]]:
     """The kind and the note of each column that the config speaks of."""
     given: dict[int, tuple[Kind, str]] = {}
@@ -114,7 +119,7 @@ def _given_kinds(
         given[locate(table, name, "columns", name)] = kind, "ignored" if kind == "unused" else ""
     for position, name in enumerate(options.ignore):
         given[locate(table, name, "ignore", position)] = "unused", "ignored"
-    if target_at in given:
+    if not given.keys().isdisjoint(targets):
         message = "is also ignored or given another role. A target's kind is set by data.task."
         raise SettingError(message, ("data", "target"))
     return given
@@ -123,9 +128,11 @@ def _given_kinds(
 def _target_kind(table: Table, sample: Sample, options: DataOptions, index: int) -> Kind:
     cells = sample.cells[index]
     kind = infer_kind(table.names[index], cells, table.reading, is_target=True)
-    if options.task is None:
+    if is_list(cells):
+        return "category"
+    if options.task in (None, Several.kind):
         return kind
-    if TASKS[options.task].cells == "numbers":
+    if TASKS[str(options.task)].cells == "numbers":
         return "number"
     is_numbers = kind == "number" and all(map(is_number, sampled_texts(cells, table.reading, None)))
     return "number" if is_numbers else "category"

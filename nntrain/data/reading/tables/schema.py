@@ -19,6 +19,8 @@ from nntrain.data.encoding.columns import ColumnEncoder
 from nntrain.data.formats.array_files import is_array_file, load_array, unmasked
 from nntrain.data.formats.tables.numbers import LARGEST
 from nntrain.data.inputs import Column, InputColumn, SavedColumn, ValueColumn
+from nntrain.data.inputs.column import AN_ID, ID_OR_NAME
+from nntrain.data.inputs.names import names_an_id
 from nntrain.data.options import DataOptions, Reading, Source
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.tables.ranges import Ranges
@@ -37,6 +39,8 @@ class TableSchema(Schema):
     target_column: SavedColumn
     numeric_labels: bool
     """Whether the targets are spelled as numbers, among which "NA" and the like are gaps."""
+    more_targets: tuple[tuple[SavedColumn, bool], ...] = ()
+    """The same two for each target after the first."""
     reading: Reading
     delimiter: str | None
     written_names: tuple[str, ...]
@@ -78,8 +82,7 @@ class TableSchema(Schema):
         kinds = {fold_name(column.name): column.kind for column in self.used}
         asked = [("ignore", name, "unused") for name in options.ignore]
         asked += [("columns", name, kind) for name, kind in options.columns.items()]
-        if options.target:
-            asked.append(("target", options.target, "unused"))
+        asked += [("target", name, "unused") for name in options.targets]
         for key, name, kind in asked:
             if (saved := kinds.get(fold_name(name), "unused")) != kind:
                 raise SettingError(
@@ -91,7 +94,8 @@ class TableSchema(Schema):
         reading = self.reading.model_copy(update=given)
         saved_settings = {key: getattr(reading, key) for key in ("encoding", "missing", "totals")}
         if options.target is None and not self.target.target_is_input:
-            saved_settings["target"] = self.target.name
+            names = tuple(own.name for own in self.target.column_tasks())
+            saved_settings["target"] = names if self.more_targets else names[0]
         return self.model_copy(update={"reading": reading}), options.model_copy(
             update=saved_settings
         )
@@ -115,7 +119,7 @@ class TableSchema(Schema):
         return self.model_validate(fields | {"columns": columns})
 
     def with_target_of(self, other: Schema) -> Self:
-        fields = {"target", "target_column", "numeric_labels"}
+        fields = {"target", "target_column", "numeric_labels", "more_targets"}
         return self.model_copy(update={name: value for name, value in other if name in fields})
 
     def chunks(
@@ -147,6 +151,32 @@ class TableSchema(Schema):
         chunks = self._read_table(Source(given, source.y), settings, labelled, keep)
         return self._ranges.counting(chunks, source)
 
+    def identified(
+        self, source: Source, reading: Mapping[str, Any], positions: Array
+    ) -> list[dict[str, str]]:
+        from nntrain.data.reading.tables.matching import ROW_NUMBERS
+
+        ids = [
+            own.name
+            for own in self.columns
+            if own.kind == "unused" and (own.note in (AN_ID, ID_OR_NAME) or names_an_id(own.name))
+        ]
+        settings = self.reading.model_copy(update=reading)
+        table = self._open(source, settings)
+        ids = [
+            name
+            for name in sorted(ids, key=names_an_id, reverse=True)
+            if table.find(name) is not None
+        ][:1]
+        found, start = {}, 0
+        for chunk in self._read_table(source, settings, True, ids):
+            for position in positions[(positions >= start) & (positions < start + len(chunk))]:
+                cells = {name: own[position - start] for name, own in chunk.kept.items()}
+                place = table.place(int(cells.pop(ROW_NUMBERS)))
+                found[position] = {"where": place} | {name: str(own) for name, own in cells.items()}
+            start += len(chunk)
+        return [found.get(position, {}) for position in positions]
+
     @cached_property
     def _ranges(self) -> Ranges:
         return Ranges(self.used)
@@ -157,7 +187,9 @@ class TableSchema(Schema):
         # This imports Arrow, which is slow, and which arrays of numbers do not need.
         from nntrain.data.reading.tables.matching import SavedTarget, read_matching
 
-        target = SavedTarget(self.target, self.target_column, self.numeric_labels)
+        target = SavedTarget(
+            self.target, [(self.target_column, self.numeric_labels), *self.more_targets]
+        )
         table = self._open(source, reading)
         own_target = labelled and self.target.target_is_input
         labelled &= not own_target
@@ -169,7 +201,7 @@ class TableSchema(Schema):
     def _open(self, source: Source, reading: Reading) -> Table:
         from nntrain.data.formats.tables.opening import open_table
 
-        expected = [self.target.name, *(column.name for column in self.columns)]
+        expected = [own.name for own in (*self.target.column_tasks(), *self.columns)]
         # Saved names go by position, so they suit only a header like the one that they replaced.
         if reading.header and reading.names is not None and reading.names == self.reading.names:
             replaced = set(zip(map(str.strip, reading.names), self.written_names, strict=False))

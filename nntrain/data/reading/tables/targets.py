@@ -32,7 +32,8 @@ class TargetReader(CellReader):
 
     def check_size(self) -> None:
         """Stop early on a training table whose labels would fill the memory."""
-        require_few_classes(self.name, self.table.label, len(self.counts))
+        if "" in self.gaps:  # Lists of labels may be empty, and have far more different cells.
+            require_few_classes(self.name, self.table.label, len(self.counts))
 
     def check_labels(self) -> None:
         """Refuse training labels that may or may not mean a missing value."""
@@ -97,6 +98,23 @@ TARGET_READERS: dict[str, type[TargetReader]] = {
     "numbers": NumberTargetReader,
 }
 """The reader for each value of `Task.cells`."""
+
+
+class TargetReaders(list[TargetReader]):
+    """One for each column that holds a target. `values` has a column from each."""
+
+    def present(self, values: Array) -> Array:
+        """A row that lacks some of its targets still teaches the others."""
+        return np.asarray(~np.isnan(values).all(axis=1))
+
+    def encode(self, task: Task, values: Array) -> Array:
+        if len(self) == 1:
+            return self[0].encode(task, values[:, 0])
+        y = values.copy()
+        for reader, own, column in zip(self, task.column_tasks(), y.T, strict=True):
+            given = ~np.isnan(column)
+            column[given] = reader.encode(own, column[given]).ravel()
+        return task.from_columns(y)
 
 
 def label_dtype(cells: Cells) -> str:

@@ -20,7 +20,7 @@ from nntrain.data.formats.tables.cells import (
 from nntrain.data.formats.tables.numbers import GAPS
 from nntrain.data.formats.tables.opening import open_table
 from nntrain.data.formats.tables.rows import read_rows
-from nntrain.data.formats.tables.table import Table, distinct
+from nntrain.data.formats.tables.table import Table
 from nntrain.data.inputs import (
     CategoryColumn,
     Column,
@@ -28,9 +28,9 @@ from nntrain.data.inputs import (
     NumberColumn,
     UnitColumn,
 )
-from nntrain.data.inputs.names import names_a_class, names_an_amount
 from nntrain.data.options import DataOptions, Reading
 from nntrain.data.reading.cache import Allocator
+from nntrain.data.reading.tables.choosing_task import choose_task, joined_task
 from nntrain.data.reading.tables.contents import Contents
 from nntrain.data.reading.tables.kinds import infer_kind
 from nntrain.data.reading.tables.roles import column_of, decide_columns, locate
@@ -41,18 +41,16 @@ from nntrain.data.reading.tables.subjects import subject_column
 from nntrain.data.reading.tables.targets import (
     TARGET_READERS,
     NoTargetReader,
-    TargetReader,
+    TargetReaders,
     label_dtype,
 )
-from nntrain.data.sentinels import refuse_sentinel
-from nntrain.tasks import TASKS, Classification, Reconstruction, Regression, Task
-from nntrain.tasks.inference import infer_task
+from nntrain.tasks import Reconstruction, Task
 
 
 def read_training_table(
     options: DataOptions, keep_constant: bool, allocate: Allocator
 ) -> tuple[TableSchema, Dataset]:
-    table = open_table(options.train, options, [options.target] if options.target else [])
+    table = open_table(options.train, options, options.targets)
     reconstructs = options.task == Reconstruction.kind
     if options.target is None and not reconstructs:
         hint = " For a language model, set data.task: language." if len(table.names) == 1 else ""
@@ -63,34 +61,36 @@ def read_training_table(
     if options.target is not None and reconstructs:
         message = "does not go with task: reconstruct. Remove it, or list it in data.ignore."
         raise SettingError(message, ("data", "target"))
-    target_at = None if options.target is None else locate(table, options.target, "target")
+    target_at = [locate(table, name, "target") for name in options.targets]
+    if len(set(target_at)) < len(target_at):
+        raise SettingError("names a column twice. Remove one.", ("data", "target"))
     sample = draw_sample(table)
     by_index = decide_columns(table, sample, options, target_at, keep_constant)
-    kind: type[Task]
-    targets: TargetReader
-    if target_at is None:
-        kind, targets, numeric_labels = Reconstruction, NoTargetReader(table), True
+    targets, kinds, numeric_labels = TargetReaders(), [], []
+    for index in target_at:
+        column = by_index.pop(index)
+        kinds.append(kind := choose_task(table, sample, options, index, column))
+        numeric_labels.append(column.numeric)
+        gaps = (GAPS if column.numeric else frozenset({""})) - (
+            {""} if kind.empty_is_target else set()
+        )
+        targets.append(TARGET_READERS[kind.cells](table, index, column, gaps))
+    if reconstructs:
+        targets, numeric_labels = TargetReaders([NoTargetReader(table)]), [True]
         _require_numbers(table, by_index)
-    else:
-        target_column = by_index.pop(target_at)
-        kind = _choose_task(table, sample, options, target_at, target_column)
-        numeric_labels = target_column.numeric
-        gaps = GAPS if numeric_labels else frozenset({""})
-        targets = TARGET_READERS[kind.cells](table, target_at, target_column, gaps)
     columns = list(_with_derived(by_index, table.names))
     inputs = [(index, column) for index, column in columns if isinstance(column, InputColumn)]
     readers = [column.reader(table, index, training=True) for index, column in inputs]
     extra_columns = _extra_columns(table, sample, options)
-    if (
-        target_at is not None
-        and options.groups_alike_rows
-        and options.split in ("stratified", "random")
-    ):
-        found = subject_column(sample, by_index, sample.cells[target_at], kind.cells == "labels")
+    if target_at and options.groups_alike_rows and options.split in ("stratified", "random"):
+        cells = sample.cells[target_at[0]]
+        found = subject_column(sample, by_index, cells, kinds[0].cells == "labels")
         extra_columns |= _subjects(table, found)
     extras = {key: reader for key, (_, reader) in extra_columns.items()}
     read_columns: list[Column] = [column for _, column in inputs]
-    read_columns += [targets.column, *(column for column, _ in extra_columns.values())]
+    read_columns += [own.column for own in targets] + [
+        column for column, _ in extra_columns.values()
+    ]
     summable = np.array([column.numeric for column in read_columns])
     contents = Contents(table, inputs)
     x, rest, rows, ranges = _read_all(
@@ -98,16 +98,19 @@ def read_training_table(
     )
     table.report_left_out()
 
-    targets.check_labels()
     task: Task
-    if target_at is None:
+    if reconstructs:
         names = tuple(column.name for _, column in inputs)
         task = Reconstruction(name="x", width=len(names), columns=names)
     else:
-        dtype = label_dtype(sample.cells[target_at])
-        task = kind.from_column(targets.name, table.label, targets.counts, options.labels(), dtype)
-    y = targets.encode(task, rest[:, 0])
-    extra = {key: rest[:, position].copy() for position, key in enumerate(extras, start=1)}
+        parts, labels = [], options.labels()
+        for kind, own in zip(kinds, targets, strict=True):
+            own.check_labels()
+            dtype = label_dtype(sample.cells[own.index])
+            parts.append(kind.from_column(own.name, table.label, own.counts, labels, dtype))
+        task = joined_task(parts, rest[:, : len(targets)], options)
+    y = targets.encode(task, rest[:, : len(targets)])
+    extra = {key: rest[:, at].copy() for at, key in enumerate(extras, start=len(targets))}
     if "subject" in extra:  # A row without an id is a subject of its own.
         ids = extra.pop("subject")
         extra["split_by"] = np.where(np.isnan(ids), -1 - np.arange(len(ids)), ids)
@@ -132,8 +135,11 @@ def read_training_table(
         {
             "target": task,
             "columns": tuple(learned.get(column.name, column) for _, column in columns),
-            "target_column": targets.column,
-            "numeric_labels": numeric_labels,
+            "target_column": targets[0].column,
+            "numeric_labels": numeric_labels[0],
+            "more_targets": [
+                (own.column, numeric_labels[at]) for at, own in enumerate(targets) if at
+            ],
             "reading": Reading(**saved),
             "written_names": tuple(table.written_names),
             "delimiter": table.delimiter,
@@ -158,39 +164,6 @@ def _with_derived(columns: dict[int, Column], taken: Sequence[str]) -> Iterator[
         yield index, column
         if isinstance(column, NumberColumn) and len(column.units) > 1:
             yield index, UnitColumn.of(column, taken)
-
-
-def _choose_task(
-    table: Table, sample: Sample, options: DataOptions, index: int, column: Column
-) -> type[Task]:
-    if not column.can_be_target:
-        raise SettingError(
-            f"names {quoted(column.name)}, which holds neither numbers nor labels. Choose another, "
-            "or set data.task: classification.",
-            ("data", "target"),
-        )
-    inferred = Classification.kind
-    if isinstance(column, NumberColumn):
-        if len(column.units) > 1 and options.task != Classification.kind:
-            raise InputError(
-                f"{table.label}: the target {quoted(column.name)} mixes the units "
-                f"{listed(unit or 'none' for unit in column.units)}. Convert them to one or, "
-                "if they are classes, set data.task: classification."
-            )
-        texts = distinct(sample.cells[index])[0]
-        values = sample.read(column.reader(table, index))
-        if options.suspects_gap_codes and options.task != Classification.kind:
-            subject = f"the target {quoted(column.name)}"
-            refuse_sentinel(values, table.label, subject, "set data.missing to [{}]")
-        if column.duration == 1:
-            notices.info(
-                f"The target {quoted(column.name)} is a duration, and is given in seconds."
-            )
-        if column.duration or column.abbreviated:
-            inferred = Regression.kind
-        elif not any(text[:1] == "0" and text[1:].isdigit() for text in texts):  # 007 is a code.
-            inferred = infer_task(values, names_an_amount(column.name), names_a_class(column.name))
-    return TASKS[options.task or inferred]
 
 
 def _subjects(table: Table, index: int | None) -> dict[str, tuple[Column, CellReader]]:
@@ -241,7 +214,7 @@ def _read_all(
     table: Table,
     sample: Sample,
     inputs: list[CellReader],
-    targets: TargetReader,
+    targets: TargetReaders,
     extras: list[CellReader],
     summable: Array,
     allocate: Allocator,
@@ -252,7 +225,7 @@ def _read_all(
     Returns their inputs, their target followed by the extra columns, their row numbers, and each
     input's lowest and highest value.
     """
-    others = [targets, *extras]
+    others = [*targets, *extras]
     x = allocate((sample.table_rows, len(inputs)), np.float64)
     rest = np.empty((sample.table_rows, len(others)))
     has_target = np.zeros(sample.table_rows, bool)
@@ -265,7 +238,7 @@ def _read_all(
         if seen + len(values) > sample.table_rows:
             raise InputError(f"{table.label}: grew while it was being read. Try again.")
         contents.add(chunk)
-        present = ~np.isnan(values[:, len(inputs)])
+        present = targets.present(values[:, len(inputs) : len(inputs) + len(targets)])
         has_target[seen : seen + len(values)] = present
         seen += len(values)
         report_progress("Reading rows", seen, sample.table_rows)
@@ -277,7 +250,8 @@ def _read_all(
         x[kept : kept + len(values)] = values[:, : len(inputs)]
         rest[kept : kept + len(values)] = values[:, len(inputs) :]
         kept += len(values)
-        targets.check_size()
+        for reader in targets:
+            reader.check_size()
     table.left_out["without a target"] += seen - kept
     numbers = summable & (np.abs(last) > 1)
     adds_up = np.isclose(2 * last, sums, rtol=1e-4, atol=0)[numbers]
