@@ -37,9 +37,9 @@ def for_texts(texts: dict[str, Array], options: DataOptions) -> dict[str, Any]:
         return {}
     # From the best to the cheapest: an encoder, the tokens that it reads of a text, and of all.
     choices = (
-        (encoders.TEXT_ENCODER, 256, 800_000),
-        (encoders.QUICK_TEXT_ENCODER, 128, 1_600_000),
-        (encoders.QUICK_TEXT_ENCODER, 32, 1_600_000),
+        (encoders.TEXT_ENCODER, 256, 1_000_000),
+        (encoders.QUICK_TEXT_ENCODER, 128, 2_000_000),
+        (encoders.QUICK_TEXT_ENCODER, 32, 2_000_000),
     )
     for encoder, limit, most in choices:
         if sum(np.minimum(own, limit).sum() for own in lengths.values()) <= most:

@@ -56,13 +56,13 @@ def content_recipes(data: TrainingData, options: DataOptions, source: Model | No
         leading["encodings"] = [_DROPOUT, {"type": "dense", "units": 256}, "relu", _DROPOUT]
         slow["encodings"] = [_DROPOUT, _sparse_layer(schema.target.width) | {"type": "dense"}]
     if len(schema.used) == len(texts) + len(images):
-        return [_with_branches(data, chosen, leading) | sparse_training(rows)]
+        return [_with_branches(data, chosen, leading) | sparse_training(rows, bool(encoded))]
     columns = {"columns": hidden_layers(schema, rows)}
     slow = {
         name: [{"type": "sequence", "rate": _SLOW, "layers": own}] for name, own in slow.items()
     }
     recipes = [
-        _with_branches(data, chosen, columns | leading) | sparse_training(rows),
+        _with_branches(data, chosen, columns | leading) | sparse_training(rows, bool(encoded)),
         _with_branches(data, chosen, columns | slow),
     ]
     named = {*given, *map(fold_name, options.columns)}
@@ -88,10 +88,10 @@ def sparse_recipe(rows: int, inputs: int, outputs: int) -> Recipe:
     return {"data": {"numbers": "raw"}, "model": model} | sparse_training(rows)
 
 
-def sparse_training(rows: int) -> Recipe:
+def sparse_training(rows: int, has_encoder: bool = False) -> Recipe:
     batch = 32 if rows < 2_000 else 128 if rows < 50_000 else 512
     return {
-        "optimizer": {"type": "adamw", "lr": 0.005, "weight_decay": 0.2},
+        "optimizer": {"type": "adamw", "lr": 0.003 if has_encoder else 0.005, "weight_decay": 0.2},
         "schedule": {"type": "one_cycle", "peak": 0.1},
         "training": {
             "epochs": between(3, 500 / math.ceil(0.8 * rows / batch), 30),

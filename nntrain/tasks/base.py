@@ -325,6 +325,10 @@ class Task(Options):
     ) -> Array:
         """`y` in the form that the loss takes."""
 
+    def first_bias(self, y: Array) -> Array | None:
+        """What the last layer's bias starts from, if not from 0."""
+        return None
+
     def losses_in_a_row(self, y: Array) -> int:
         """Into how many parts, each with a weight of its own, the loss divides a row's outputs."""
         return self.answers

@@ -178,6 +178,11 @@ class MultiLabel(Task):
     ) -> Array:
         return np.nan_to_num(y)  # Gaps have a weight of 0.
 
+    def first_bias(self, y: Array) -> Array:
+        """The log odds. A rare label's would take most of the training to reach."""
+        shares = self.baseline(y)
+        return np.asarray(np.log(shares / (1 - shares)))
+
     def losses_in_a_row(self, y: Array) -> int:
         return self.width if np.isnan(y.min(initial=0)) else 1
 

@@ -90,6 +90,11 @@ class Experiment:
             padded=encoder.keeps_padding,
             weights=weights or self.data.weights,
         )
+        y = self.data.train.targets_to_fit(rows)
+        if (bias := self.task.first_bias(y)) is not None:
+            biases = [own for name, own in network.params.items() if name.endswith(".bias")]
+            if biases and biases[-1].shape == bias.shape:
+                biases[-1][...] = bias
         if weights is not None:
             network.arena.fill(network.arena.values, weights)
         elif self.inherited:
@@ -99,7 +104,6 @@ class Experiment:
         if self.source is not None and self.source.task.same_target(self.task):
             start = self.source.member_for(fold)
             saved = start.scale, start.offset
-        y = self.data.train.targets_to_fit(rows)
         alike = self.task.target_is_input and self.config.data.numbers == "shared"
         channels = 1 if alike else network.output_shape[-1]
         scale, offset = self.task.fit_scaling(self.head, channels, y, saved)
