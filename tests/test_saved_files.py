@@ -22,6 +22,8 @@ def estimates(folder):
     model, rows = nntrain.load(folder), next(Path(folder).glob("rows.*"))
     if model.task.kind == "language":
         return model.estimate(next(model.chunks(rows, labelled=True)).x[:2])
+    if model.task.kind == "several":
+        return model.estimate(next(model.chunks(rows, labelled=False)).x)
     return model.predict(rows) if model.classes is None else model.predict_proba(rows)
 
 

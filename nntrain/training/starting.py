@@ -110,7 +110,11 @@ def _settings(document: Document, plugins: Plugins) -> dict[str, Any]:
     paths = {"train", "test", "tokenizer"}
     if isinstance(config.data.validation, Source):
         paths.add("validation")
-    return config.model_dump(mode="json", exclude={"data": paths, "training": {"init_from"}})
+    values = config.model_dump(mode="json", exclude={"data": paths, "training": {"init_from"}})
+    for published in (*values["data"].get("encoders", {}).values(), *(values["model"] or ())):
+        if published and published.get("checksum"):
+            del published["name"]
+    return values
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A column of free text."""
 
 import re
+import unicodedata
 from collections import Counter
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -21,6 +22,9 @@ class TextColumn(ContentColumn):
     """It gives n-grams, and the features of a sentence encoder."""
 
     kind: Literal["text"] = "text"
+
+    def content(self, text: str, table: Table) -> str:
+        return unicodedata.normalize("NFC", text)
 
     def identity(self, content: str) -> bytes:
         """A copy may differ in its punctuation, or by a mark such as "RT"."""
