@@ -18,7 +18,7 @@ import_extra("sklearn", "sklearn", "nntrain.sklearn")
 
 from scipy.sparse import csr_array, issparse  # noqa: E402
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
-from sklearn.utils import check_consistent_length, check_random_state  # noqa: E402
+from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
@@ -62,8 +62,6 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return validate_data(self, x, skip_check_array=True), target
 
     def _fit(self, x: Any, y: Array, task: TaskName, outputs: int, weights: Any) -> Self:
-        if weights is not None:
-            weights = _checked_weights(weights, len(y))
         seed = self.random_state
         if not isinstance(seed, int):
             seed = int(check_random_state(seed).randint(2**31))
@@ -98,13 +96,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return x.toarray() if issparse(x) else x
 
 
-def _checked_weights(given: Any, rows: int) -> Array:
+def _weighted(x: Any, y: Array, given: Any) -> tuple[Any, Array, Array | None]:
+    """A row of weight 0 is left out."""
+    if given is None:
+        return x, y, None
     weights = np.array(given, np.float64)
-    if weights.shape != (rows,) or not np.all(np.isfinite(weights) & (weights >= 0)):
+    if weights.shape != (len(y),) or not np.all(np.isfinite(weights) & (weights >= 0)):
         raise ValueError("sample_weight must hold a weight of 0 or more for each row.")
     if not weights.any():
         raise ValueError("sample_weight must hold at least one non-zero weight.")
-    return weights
+    kept = np.flatnonzero(weights)
+    return _safe_indexing(x, kept), y[kept], weights[kept] / weights.max()
 
 
 def _is_frame(x: Any) -> bool:
@@ -127,6 +129,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._checked(X, y, y_numeric=False, ensure_min_samples=2)
         check_classification_targets(y)
+        X, y, sample_weight = _weighted(X, y, sample_weight)
         self.classes_, indices = np.unique(y, return_inverse=True)
         return self._fit(X, indices, "classification", len(self.classes_), sample_weight)
 
@@ -144,6 +147,7 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._checked(X, y, y_numeric=True, ensure_min_samples=2)
+        X, y, sample_weight = _weighted(X, y, sample_weight)
         return self._fit(X, y.astype(np.float64), "regression", 1, sample_weight)
 
     def predict(self, X: Any) -> Array:

@@ -11,6 +11,7 @@ from rich.table import Table
 from nntrain.cli.terminal import results, table, text
 from nntrain.core.wording import counted, spell_number
 from nntrain.evaluation import Evaluation
+from nntrain.evaluation.evaluation import FITTED_HERE
 from nntrain.evaluation.importance import Importance
 from nntrain.gradcheck import Check
 from nntrain.tasks import Results
@@ -59,6 +60,8 @@ def describe_evaluation(evaluation: Evaluation, run: str) -> Iterator[Renderable
                 (_cells(row, [*named, *keys]) for row in rows),
                 len(named),
             )
+    if evaluation.is_held_out and model.intervals:
+        yield text(FITTED_HERE, "dim")
 
 
 def _cells(row: dict[str, Any], keys: list[str]) -> list[RenderableType]:

@@ -14,6 +14,7 @@ from nntrain.tasks.metrics import Metrics
 from nntrain.tasks.thresholds import threshold_table
 
 _LEVELS = 0.8, 0.95
+FITTED_HERE = "The intervals were fitted on these rows. To check them, give test data."
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,7 @@ class Evaluation:
     def coverage(self) -> list[dict[str, Any]]:
         """How often intervals hold the true value."""
         model, results, found = self.model, self.results.of(self.rows), []
-        for level in _LEVELS if model.intervals else ():
-            if level > min(own.highest_level for own in model.intervals):
-                continue
+        for level in (own for own in _LEVELS if own <= model.highest_level):
             bounds = model.bounds(self.x, results.estimates, level, self.is_held_out)
             for number, (lower, upper) in zip(
                 model.task.numbers(), np.moveaxis(bounds, -1, 0), strict=True

@@ -24,7 +24,7 @@ from nntrain.model.member import Member
 from nntrain.model.reasons import reason_columns
 from nntrain.network.continuing import Continuation, continuation_of
 from nntrain.network.head import Head
-from nntrain.tasks import Decision, Results, Several, Task
+from nntrain.tasks import Decision, Results, Task
 from nntrain.tasks.thresholds import read_threshold
 
 _MOST_HIDDEN_VALUES = 512
@@ -84,7 +84,7 @@ class Model:
         return self._for_all(rows, lambda own: self.task.predictions(own, self.decision))
 
     def predict_proba(self, rows: Any) -> Array:
-        if isinstance(self.task, Several):
+        if self.classes is None and self.task.label_names:
             raise InputError("This model has several targets. Call predict_columns instead.")
         if self.classes is None:
             raise InputError("This model predicts numbers, not classes. Call predict instead.")
@@ -186,6 +186,10 @@ class Model:
         """The members that give the validation score."""
         return self.validation_members or self.members
 
+    def has_outputs_for(self, task: Task, head: Head) -> bool:
+        """Whether its last layer and scaling mean the same in a new run with this task and head."""
+        return self.task.same_target(task) and self.head.log_links == head.log_links
+
     def member_for(self, fold: int) -> Member:
         """The member that a new run's `fold` starts from, whatever the number of folds."""
         return self.members[fold % len(self.members)]
@@ -235,9 +239,15 @@ class Model:
                 "Reasons are effects of columns on a target, which this model lacks. For images, "
                 "the report has heat maps."
             )
+        if self.task.cells == "numbers" and not self.task.numbers():
+            raise InputError("Reasons are for a target of up to 100 numbers, but this has more.")
         if self.background is None:
             raise InputError(f"This model's file has no background for reasons. {_ADD_THEM}")
         return self.background
+
+    @property
+    def highest_level(self) -> float:
+        return min((own.highest_level for own in self.intervals), default=0)
 
     def require_intervals(self, level: float) -> None:
         if not self.task.numbers():
@@ -245,15 +255,15 @@ class Model:
                 "Intervals are for a target of up to 100 numbers, which this model lacks."
             )
         if not self.intervals:
+            fix = _ADD_THEM if self.has_columns and self.background is None else "Train with more."
             raise InputError(
-                f"Intervals need 10 validation rows, and this model has no record of them. "
-                f"{_ADD_THEM}"
+                f"Intervals need a record of 10 validation rows for each number. {fix}"
             )
-        if not 0 < level < 1:
+        if not isinstance(level, float | np.floating) or not 0 < level < 1:
             raise InputError(
-                f"An interval's level must be between 0 and 1, such as 0.8, not {level}."
+                f"An interval's level must be between 0 and 1, such as 0.8, not {level!r}."
             )
-        if level > (highest := min(own.highest_level for own in self.intervals)):
+        if level > (highest := self.highest_level):
             raise InputError(
                 f"The model had too few validation rows for a level of {level}. Ask for at most "
                 f"{math.floor(1000 * highest) / 1000}."

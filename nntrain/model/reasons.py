@@ -28,7 +28,8 @@ def background_of(model: Model, train: Dataset) -> Array:
     """Rows that stand for the training data, and are not rows of it.
 
     Each column holds its own evenly spaced quantiles, in the order that the column has in a sample
-    of rows, which keeps how columns go together. A text or an image is the average one.
+    of rows, which keeps how columns go together. Other features take their mean, but no
+    text has any n-grams.
     """
     columns = len(model.features.columns(model.schema))
     paths = 2 * (int(np.clip(_STEPS_FOR_A_ROW / columns, _FEWEST_PATHS, _MOST_PATHS)) // 2)
@@ -83,6 +84,8 @@ def reason_columns(model: Model, rows: Dataset, background: Array) -> list[tuple
     columns = []
     texts = [own.name for own in model.schema.content_columns if own.kind == "text"]
     for suffix, index in chosen.items():
+        if model.task.names_explained:
+            columns.append(("explained", np.array(model.task.label_names, object)[index]))
         columns.append((f"base{suffix}", base[index]))
         columns += [
             (f"effect{suffix}_{name}", own)

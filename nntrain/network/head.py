@@ -10,7 +10,7 @@ from nntrain.layers import Flatten, Reshape, Sigmoid
 from nntrain.layers.base import Stack
 from nntrain.layers.embedding import TokenError
 from nntrain.layers.inverses import Log, Logit
-from nntrain.losses import ClassLoss, Loss
+from nntrain.losses import ClassLoss, Joint, LogLinkLoss, Loss
 from nntrain.network.links import BUILT_IN_LINKS, Link
 from nntrain.network.planning import plan_stack
 
@@ -31,6 +31,14 @@ class Head:
     @property
     def loss_gets_probabilities(self) -> bool:
         return self.link in ("softmax", "sigmoid") and not self.loss_takes_logits
+
+    @property
+    def log_links(self) -> list[bool]:
+        """For each target, whether its outputs are logarithms."""
+        losses = (
+            [own.loss for own in self.loss.parts] if isinstance(self.loss, Joint) else [self.loss]
+        )
+        return [isinstance(own, LogLinkLoss) for own in losses]
 
     @property
     def bounding_layer(self) -> int:

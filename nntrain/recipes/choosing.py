@@ -14,7 +14,6 @@ from nntrain.data.reading.schema import Schema
 from nntrain.data.splits import most_folds
 from nntrain.data.training_data import TrainingData
 from nntrain.layers import Dense, Pretrained
-from nntrain.losses import LogLinkLoss
 from nntrain.model import Model
 from nntrain.recipes.amounts import log_link_loss
 from nntrain.recipes.autoencoders import autoencoder_recipe
@@ -52,7 +51,7 @@ def choose_recipe(
         if not isinstance(data.train, Text):
             _allow_for_copies(recipe, len(data.train), data.distinct_rows)
         if source is not None:
-            _continue_from(source, recipe, source.task.same_target(schema.target))
+            _continue_from(source, recipe)
         _choose_validation(recipe, data.train, options)
         return recipe
 
@@ -124,7 +123,7 @@ def _allow_for_copies(recipe: Recipe, rows: int, distinct: int) -> None:
         training.setdefault("folds", 5)
 
 
-def _continue_from(source: Model, recipe: Recipe, same_target: bool) -> None:
+def _continue_from(source: Model, recipe: Recipe) -> None:
     """Use the saved stack, at a learning rate low enough to keep what it has learned."""
     first, *rest = source.head.stack
     if source.features.begins_stack:
@@ -137,8 +136,6 @@ def _continue_from(source: Model, recipe: Recipe, same_target: bool) -> None:
     if type(last.layer) is Dense and last.plan.shape == network.output_shape:
         del model[int(last.name)]["units"]  # The new data may have other classes.
     recipe["model"] = model
-    if isinstance(source.head.loss, LogLinkLoss) and same_target:
-        recipe["loss"] = source.head.loss.spec()
     recipe["optimizer"]["lr"] = 0.0005 if isinstance(first, Pretrained) else 0.002
     recipe["training"]["folds"] = len(source.members)
 

@@ -49,9 +49,6 @@ class Comparison:
 
 
 def _loss_of(pilot: Pilot | None) -> float:
-    """For a number, the absolute error counts too, as a few rows may decide the squared one."""
     if pilot is None:
         return np.inf
-    results = pilot.model.results(pilot.held_out.x, pilot.held_out.y)
-    metrics = pilot.model.task.metrics(results)
-    return (metrics.get("rmse") or 0) * (metrics.get("mae") or 0) or float(results.losses.mean())
+    return pilot.model.task.pilot_loss(pilot.model.results(pilot.held_out.x, pilot.held_out.y))

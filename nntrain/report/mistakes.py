@@ -12,9 +12,9 @@ from nntrain.core.notices import collecting
 from nntrain.core.types import Array
 from nntrain.data.formats.images.decoding import decode_all, survey
 from nntrain.evaluation import Evaluation
+from nntrain.evaluation.heat_maps import heat_map
 from nntrain.layers import Reshape
 from nntrain.network.planning import plan_stack
-from nntrain.report.effects import heat_map
 from nntrain.report.plots import data_uri
 
 _MISTAKES = 16

@@ -13,6 +13,7 @@ from nntrain.core.files import shown
 from nntrain.core.notices import notices
 from nntrain.core.wording import counted, spell_number, spell_shape
 from nntrain.evaluation import evaluate
+from nntrain.evaluation.evaluation import FITTED_HERE
 from nntrain.evaluation.importance import column_importance
 from nntrain.model import load
 from nntrain.network.summary import stack_summary
@@ -48,7 +49,11 @@ def render(sources: Sequence[Path], scoring: Scoring) -> str:
 
 
 def _run(path: Path, scoring: Scoring) -> dict[str, Any]:
-    model = load(path, scoring.plugins, engine=scoring.engine).with_threshold(scoring.threshold)
+    model = load(path, scoring.plugins, engine=scoring.engine)
+    try:
+        model = model.with_threshold(scoring.threshold)
+    except InputError as error:
+        raise InputError(f"{shown(path)}: {error}") from error
     run = Run.at(path)
     history = run.read_history() if path in (run.folder, run.model) else []
     section: dict[str, Any] = {
@@ -96,6 +101,7 @@ def _run(path: Path, scoring: Scoring) -> dict[str, Any]:
         "decision": " ".join(model.task.describe_decision(model.decision)),
         "thresholds": evaluation.thresholds(),
         "coverage": evaluation.coverage(),
+        "coverage_note": FITTED_HERE if evaluation.is_held_out else "",
         "effects": effect_plots(evaluation, [entry.column for entry in ranking]),
         "attention": attention_maps(model, evaluation.x),
         "metrics": {name: value for name, value in evaluation.metrics.items() if name != "rows"},

@@ -38,7 +38,8 @@ class HeldOut:
         parts = []
         for member, rows, scores in self._blocks(model, len(self.data)):
             decision = model.decision
-            if decision.limits is not None:  # The held-out targets must not widen the limits.
+            # The held-out targets must not widen the limits.
+            if any(own.limits for own in (decision, *decision.parts)):
                 own = self.training.targets_to_fit(self.folds[member.fold].train)
                 decision = model.task.calibrate_on_training(decision, own)
             estimates = model.task.estimates(scores, decision)

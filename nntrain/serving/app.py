@@ -2,7 +2,7 @@
 
 import asyncio
 import hmac
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -14,10 +14,11 @@ import nntrain
 from nntrain.core.errors import InputError, spell_key
 from nntrain.core.notices import collecting
 from nntrain.model import Model
-from nntrain.serving.services import Row, service_for
+from nntrain.serving.services import service_for
+from nntrain.serving.uploads import Row
 
 MOST_BYTES, MOST_ROWS, MOST_EXPLAINED_ROWS = 32_000_000, 10_000, 1_000
-_PROBLEMS_LISTED = 10
+_SMALL_BYTES, _SLOW_AT_ONCE, _PROBLEMS_LISTED = 8_000, 2, 10
 
 
 class Question(BaseModel):
@@ -39,6 +40,7 @@ class _RefusedError(Exception):
 def make_app(model: Model, token: str | None = None) -> FastAPI:
     """With a `token`, every route but /health wants it as a bearer token."""
     service = service_for(model)
+    in_threads, slow_requests = 0, asyncio.Semaphore(_SLOW_AT_ONCE)
     app = FastAPI(title="nntrain", version=nntrain.__version__, openapi_url=None)
 
     def require_token(request: Request) -> None:
@@ -46,21 +48,32 @@ def make_app(model: Model, token: str | None = None) -> FastAPI:
         if token and not hmac.compare_digest(given.encode("latin-1"), f"Bearer {token}".encode()):
             raise _RefusedError(401, "Send the server's token, as Authorization: Bearer TOKEN.")
 
-    def answer(question: Question) -> bytes:
-        with collecting() as found:
-            rows = service.answer(question.rows, question.interval, question.explain)
+    def answer(body: bytearray, question: Question | None) -> bytes:
+        question = question or _parsed(body)
+        try:
+            with collecting() as found:
+                rows = service.answer(question.rows, question.interval, question.explain)
+        except InputError as error:
+            raise _RefusedError(422, str(error)) from error
         return to_json({"predictions": rows, "notices": found}, inf_nan_mode="null")
 
     async def predict(request: Request) -> Response:
+        nonlocal in_threads
         require_token(request)
-        question = _parsed(await _body(request))
-        try:
-            # Handing a request to a thread takes longer than answering one row of a table.
-            if service.is_quick and len(question.rows) == 1 and not question.explain:
-                return _json(answer(question))
-            return _json(await asyncio.to_thread(answer, question))
-        except InputError as error:
-            raise _RefusedError(422, str(error)) from error
+        body = await _body(request)
+        question = _parsed(body) if len(body) <= _SMALL_BYTES else None
+        is_quick = (
+            service.is_quick and question and len(question.rows) == 1 and not question.explain
+        )
+        # Handing one row to a thread takes longer than answering it, unless the model is in use.
+        if is_quick and not in_threads:
+            return _json(answer(body, question))
+        async with nullcontext() if is_quick else slow_requests:
+            in_threads += not is_quick
+            try:
+                return _json(await asyncio.to_thread(answer, body, question))
+            finally:
+                in_threads -= not is_quick
 
     async def health() -> dict[str, str]:
         return {"status": "ok"}
@@ -84,8 +97,8 @@ def make_app(model: Model, token: str | None = None) -> FastAPI:
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}
         }
         app.openapi()["paths"]["/predict"]["post"]["security"] = [{"token": []}]
-    with suppress(InputError):  # The first answer loads the kernels.
-        answer(Question(rows=[service.example()]))
+    with suppress(InputError), collecting():  # The first answer loads the kernels.
+        service.answer([service.example()], None, False)
     return app
 
 
@@ -105,7 +118,8 @@ def _parsed(body: bytearray) -> Question:
     except ValidationError as error:
         problems = error.errors(include_input=False)[:_PROBLEMS_LISTED]
         lines = (f"{spell_key(own['loc']) or 'The body'}: {own['msg']}." for own in problems)
-        raise _RefusedError(422, "\n".join(lines)) from None
+        form = 'A request looks like {"rows": [{"COLUMN": VALUE}]}.'
+        raise _RefusedError(422, "\n".join([*lines, form])) from None
     if question.explain and len(question.rows) > MOST_EXPLAINED_ROWS:
         raise _RefusedError(
             422, f"At most {MOST_EXPLAINED_ROWS:,} rows are explained at once. Send fewer."

@@ -1,20 +1,14 @@
 """From the rows of a request to those of its answer, for each kind of model."""
 
-import base64
-import re
-import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from nntrain.core.errors import InputError
 from nntrain.core.options import fold_name
-from nntrain.core.wording import quoted, spell_shape
+from nntrain.core.wording import spell_shape
 from nntrain.data.dataset import Dataset
 from nntrain.data.inputs import InputColumn
 from nntrain.data.reading.images import ImageSchema
@@ -22,8 +16,7 @@ from nntrain.data.reading.text import TextSchema
 from nntrain.evaluation.predictions import answers, require_possible
 from nntrain.model import Model
 from nntrain.serving.known_cells import KnownCells
-
-Row = dict[str, Any]
+from nntrain.serving.uploads import Row, as_files, place_of
 
 MOST_TOKENS = 10_000
 _IMAGE = {"type": "string", "contentEncoding": "base64", "description": "An image file's bytes."}
@@ -41,9 +34,9 @@ class Service(ABC):
     def fields(self) -> dict[str, Row]:
         """The JSON Schema of each cell that a row must have."""
 
-    @abstractmethod
     def read(self, rows: list[Row]) -> list[Dataset]:
         """The rows hold the `fields`, and nothing else."""
+        return list(self.model.chunks(rows, labelled=False))
 
     def example(self) -> Row:
         return dict.fromkeys(self._names)
@@ -55,6 +48,20 @@ class Service(ABC):
         task = self.model.task
         columns = task.output_columns(np.zeros((task.answers, task.width)), self.model.decision)
         kinds = {name: "string" if own.dtype == object else "number" for name, own in columns}
+        for number in task.numbers():
+            kinds |= dict.fromkeys([f"lower{number.suffix}", f"upper{number.suffix}"], "number")
+        if self.model.background is not None:
+            schema, estimates = self.model.schema, np.zeros((1, task.width))
+            for suffix in task.explained(estimates, self.model.decision):
+                names = self.model.features.columns(schema)
+                kinds |= {f"base{suffix}": "number"} | {
+                    f"effect{suffix}_{name}": "number" for name in names
+                }
+                kinds |= {
+                    f"words{suffix}_{own.name}": "string"
+                    for own in schema.used
+                    if own.kind == "text"
+                }
         return {
             "type": "object",
             "properties": {name: {"type": [kind, "null"]} for name, kind in kinds.items()},
@@ -77,7 +84,9 @@ class Service(ABC):
             row = {n: folded[key] for n in self._names if (key := fold_name(n)) in folded} | row
         for name in self._names:
             if name not in row:
-                raise InputError(f"{_place(index, name)} is missing. Add it, with null for a gap.")
+                raise InputError(
+                    f"{place_of(index, name)} is missing. Add it, with null for a gap."
+                )
         return {name: row[name] for name in self._names}
 
     @cached_property
@@ -100,8 +109,8 @@ class TableService(Service):
     def read(self, rows: list[Row]) -> list[Dataset]:
         if self.known is not None and len(rows) == 1:
             return [self.known.read(rows[0])]
-        with _as_files(rows, self.images):
-            return list(self.model.chunks(rows, labelled=False))
+        with as_files(rows, self.images):
+            return super().read(rows)
 
 
 class ImageService(Service):
@@ -112,9 +121,9 @@ class ImageService(Service):
         for index, row in enumerate(rows):
             if not row["image"]:
                 raise InputError(
-                    f"{_place(index, 'image')} is empty. Send a file's bytes, in base64."
+                    f"{place_of(index, 'image')} is empty. Send a file's bytes, in base64."
                 )
-        with _as_files(rows, ["image"]):
+        with as_files(rows, ["image"]):
             return list(self.model.chunks([row["image"] for row in rows], labelled=False))
 
 
@@ -138,11 +147,11 @@ class ArrayService(Service):
                 chunks += self.model.chunks(np.array([row["x"]], float), labelled=False)
                 self.model.head.require_tokens(chunks[-1].x)
             except InputError as error:
-                raise InputError(f"{_place(index, 'x')}: {error}") from error
+                raise InputError(f"{place_of(index, 'x')}: {error}") from error
             except (ValueError, TypeError, OverflowError) as error:
                 wanted = spell_shape(self.model.schema.shape)
                 raise InputError(
-                    f"{_place(index, 'x')} must be nested lists of {wanted} numbers."
+                    f"{place_of(index, 'x')} must be nested lists of {wanted} numbers."
                 ) from error
         return [Dataset.joined(chunks)] if len({own.x.shape for own in chunks}) == 1 else chunks
 
@@ -163,9 +172,6 @@ class LanguageService(Service):
     def example(self) -> Row:
         return {"prompt": "", "length": 1}
 
-    def read(self, rows: list[Row]) -> list[Dataset]:
-        return []
-
     def answer(self, rows: Sequence[Row], interval: float | None, explain: bool) -> list[Row]:
         require_possible(self.model, interval, explain)
         found, left = [], MOST_TOKENS
@@ -173,10 +179,10 @@ class LanguageService(Service):
             options = {"length": 200} | {name: row[name] for name in self._OPTIONS if name in row}
             for name, value in options.items():
                 if not isinstance(value, int | float) or not 0 <= value < 2**63:
-                    raise InputError(f"{_place(index, name)} must be a number from 0 up.")
+                    raise InputError(f"{place_of(index, name)} must be a number from 0 up.")
             if (left := left - options["length"]) < 0:
                 raise InputError(
-                    f"{_place(index, 'length')}: the limit is {MOST_TOKENS:,} tokens in all."
+                    f"{place_of(index, 'length')}: the limit is {MOST_TOKENS:,} tokens in all."
                 )
             prompt = self._cells(row, index)["prompt"]
             try:
@@ -192,10 +198,6 @@ def service_for(model: Model) -> Service:
     if isinstance(model.schema, ImageSchema):
         return ImageService(model)
     return TableService(model) if model.schema.used else ArrayService(model)
-
-
-def _place(index: int, column: str) -> str:
-    return f"the given data, row {index + 1}: column {quoted(column)}"
 
 
 def _column_schema(column: InputColumn) -> Row:
@@ -216,32 +218,3 @@ def _column_schema(column: InputColumn) -> Row:
         low, high = (column.spell(np.array(edge)) for edge in column.training_range)
         schema["description"] += f", in training from {low} to {high}"
     return schema
-
-
-@contextmanager
-def _as_files(rows: list[Row], columns: Collection[str]) -> Iterator[None]:
-    """Put each image in a file, whose path takes its place. No path ever comes from a client."""
-    if not columns:
-        yield
-        return
-    with tempfile.TemporaryDirectory(prefix="nntrain-") as folder:
-        places: dict[str, str] = {}
-        for index, row in enumerate(rows):
-            for column in (name for name in columns if row[name] not in (None, "")):
-                try:
-                    content = base64.b64decode(
-                        re.sub(r"^data:[^,]*,|\s", "", row[column]), validate=True
-                    )
-                except (ValueError, TypeError) as error:
-                    raise InputError(
-                        f"{_place(index, column)} must be an image file's bytes, in base64."
-                    ) from error
-                (path := Path(folder, f"{len(places)}.image")).write_bytes(content)
-                row[column], places[path.name] = str(path), _place(index, column)
-        try:
-            yield
-        except InputError as error:
-            message = re.sub(
-                r"\S*?(\d+\.image)\b", lambda found: places.get(found[1], found[0]), str(error)
-            )
-            raise InputError(message) from error

@@ -129,6 +129,8 @@ class Task(Options):
     """Whether the data holds no target, as each sample is its own."""
     empty_is_target: ClassVar[bool] = False
     """Whether an empty cell is a target like any other, and not a gap."""
+    names_explained: ClassVar[bool] = False
+    """Whether reasons must say which label they are for, as the prediction does not."""
     default_threshold: ClassVar[str | None] = None
     """The rule for a calibrated model's threshold, if the config gives none."""
     answer_name: ClassVar[str] = "row"
@@ -433,6 +435,10 @@ class Task(Options):
 
     @abstractmethod
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results: ...
+
+    def pilot_loss(self, results: Results) -> float:
+        """What recipes are compared by."""
+        return float(results.losses.mean())
 
     def details(self, results: Results) -> dict[str, Any]:
         """What `eval --json` holds beside the metrics."""

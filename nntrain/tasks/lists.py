@@ -21,10 +21,13 @@ def separator_of(texts: Collection[str]) -> str:
 
 def is_bracketed(text: str) -> bool:
     """Whether it is a list as JSON, Python, NumPy or SQL writes one."""
-    return text[:1] + text[-1:] in ("[]", "{}")
+    is_tuple = text == "()" or (text.startswith(("('", '("')) and text.endswith(")"))
+    return text[:1] + text[-1:] in ("[]", "{}") or is_tuple or text == "set()"
 
 
 def items_in(text: str, separator: str) -> list[str]:
+    if text == "set()":
+        return []
     if is_bracketed(text):
         items = [_unescaped("".join(groups)) for groups in _QUOTED_ITEM.findall(text[1:-1])]
     else:

@@ -21,7 +21,7 @@ from nntrain.tasks.base import Decision, GraphOutput, Results, Task
 from nntrain.tasks.calibration import fit_temperature
 from nntrain.tasks.classification import Classification
 from nntrain.tasks.labels import LabelSettings, label_key, require_few_classes, sorted_keys
-from nntrain.tasks.lists import NO_SEPARATOR, items_in, separator_of
+from nntrain.tasks.lists import NO_SEPARATOR, is_bracketed, items_in, separator_of
 from nntrain.tasks.metrics import Metrics, label_scores
 from nntrain.tasks.scaling import center_and_scale, standardized
 
@@ -34,6 +34,7 @@ class MultiLabel(Task):
     kind = "multilabel"
     cells = "labels"
     empty_is_target = True
+    names_explained = True
     default_threshold = "f1"
     error_metric = "log_loss"
     monitors = ("average_precision", "macro_f1", "log_loss")
@@ -57,7 +58,8 @@ class MultiLabel(Task):
     ) -> Self:
         """Each label is named by its commonest spelling."""
         mark = separator_of(counts)
-        mark = ";" if mark == NO_SEPARATOR else mark
+        if mark == NO_SEPARATOR and all(is_bracketed(text) or " " not in text for text in counts):
+            mark = ";"
         spellings: dict[str, Counter[str]] = {}
         for text, count in counts.items():
             for label in items_in(text, mark):
@@ -95,6 +97,13 @@ class MultiLabel(Task):
             y = np.zeros((len(raw), self.width + 1), np.float32)
             for row, text in zip(y, raw, strict=True):
                 row[[self._position(own) for own in self._labels_in(text)]] = 1
+            if y[:, -1].any():
+                new = (own for text in raw[y[:, -1] > 0] for own in self._labels_in(text))
+                unseen = dict.fromkeys(own for own in new if self._position(own) < 0)
+                notices.warning(
+                    f"{place}: training lacked {listed(unseen, 6)}. Such labels are never "
+                    "predicted, and the scores leave them out."
+                )
             return y[:, :-1].copy()
         if raw.shape[1:] != (self.width,) or not np.isin(raw[raw == raw], (0, 1)).all():
             raise InputError(
@@ -104,7 +113,7 @@ class MultiLabel(Task):
 
     def _labels_in(self, text: str) -> list[str]:
         """A later file may separate with commas what training separated otherwise."""
-        items = items_in(text, self.separator.strip())
+        items = items_in(text, self.separator[0])
         parts = ([own] if self._position(own) >= 0 else own.split(",") for own in items)
         return [label for own in parts for label in own]
 
@@ -120,7 +129,8 @@ class MultiLabel(Task):
 
     def from_columns(self, y: Array) -> Array:
         is_yes = y == [own.positive for own in self.columns]
-        return np.where(y < 2, is_yes, np.nan).astype(np.float32)
+        is_yes_or_no = (y == 0) | (y == 1)
+        return np.where(is_yes_or_no, is_yes, np.nan).astype(np.float32)
 
     @property
     def label_names(self) -> tuple[str, ...]:

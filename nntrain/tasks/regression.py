@@ -241,6 +241,10 @@ class Regression(Task):
         counts = self.has_target(results.truth).sum(axis=1)
         return float(np.sqrt(np.average(results.losses, weights=counts)))
 
+    def pilot_loss(self, results: Results) -> float:
+        """The absolute error counts too, as a few rows may decide the squared one."""
+        return self.error(results) * float(np.nanmean(np.abs(results.predicted - results.truth)))
+
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results:
         given = self.has_target(truth)
         squares = np.sum((estimates - truth) ** 2, axis=1, where=given)

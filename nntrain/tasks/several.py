@@ -99,6 +99,13 @@ class Several(Task):
     def encode(self, raw: Array, place: str) -> Array:
         raise InputError(f"{place}: {_NEEDS_COLUMNS}")
 
+    def known(self, y: Array) -> Array:
+        return np.asarray(
+            ~np.any(
+                y >= [part.width if part.label_names else np.inf for part in self.parts], axis=1
+            )
+        )
+
     def column_tasks(self) -> Sequence[Task]:
         return self.parts
 
@@ -315,10 +322,10 @@ class Several(Task):
         return metrics
 
     def error(self, results: Results) -> float:
-        """The mean over rows and their targets of the log loss, or the squared error over the
-        variance.
-        """
-        return float(results.losses.mean())
+        """The mean over targets of the log loss, or of the squared error over the variance."""
+        return float(
+            np.mean([own.losses.mean() / self.units[t.column] for t, own in self._split(results)])
+        )
 
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results:
         predicted, losses = np.full(truth.shape, np.nan), np.zeros(len(truth))

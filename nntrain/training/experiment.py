@@ -101,7 +101,7 @@ class Experiment:
             fresh = network.arena.named(network.arena.values)
             network.arena.fill(network.arena.values, {**fresh, **self.inherited[fold]})
         saved = None
-        if self.source is not None and self.source.task.same_target(self.task):
+        if self.source is not None and self.source.has_outputs_for(self.task, self.head):
             start = self.source.member_for(fold)
             saved = start.scale, start.offset
         alike = self.task.target_is_input and self.config.data.numbers == "shared"

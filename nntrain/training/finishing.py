@@ -1,13 +1,13 @@
 """Putting trained members together, and fitting the decision rule on the rows they held out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nntrain.core.errors import InputError
-from nntrain.core.wording import listed
+from nntrain.core.wording import listed, quoted
 from nntrain.model import Model
 from nntrain.model.reasons import background_of
 from nntrain.runs.checkpoint import Snapshot
@@ -56,7 +56,10 @@ def finish_model(
         decision = task.calibrate_on_validation(decision, scores, truth, weights, shares)
         model = replace(model, decision=decision)
     results = held_out.results(model)
-    decision = task.with_curve(decision, results)
+    rows = held_out.rows(model)
+    counted = np.flatnonzero(data.validation.weights_of(rows))  # A weight of 0 means absent.
+    if task.answers == 1:
+        decision = task.with_curve(decision, results.of(counted))
     wanted = options.threshold or (task.default_threshold if options.calibrate else None)
     notes = []
     if isinstance(wanted, str):
@@ -65,19 +68,27 @@ def finish_model(
         except InputError as error:  # The model is still worth keeping.
             notes.append(f"{error} Until then, the threshold is 0.5.")
         results = held_out.results(replace(model, decision=decision))
-    model = replace(model, decision=decision, intervals=fit_intervals(model, held_out, results))
+    intervals = fit_intervals(model, held_out, rows[counted], results.of(counted))
+    model = replace(model, decision=decision, intervals=intervals)
     warnings = *notes, *task.describe_rare_classes(results), *_uselessness(model, results)
     return Finished(model, task.metrics(results), warnings)
 
 
-def _uselessness(model: Model, results: Results) -> list[str]:
-    task, baseline = model.task, model.baseline_results(results.truth)
-    if task.error(results) <= (1 - _LEAST_GAIN) * task.error(baseline):
-        return []
-    line = (
-        "On validation rows, the model is no better than always answering "
-        f"{task.describe_baseline(model.baseline)}."
-    )
-    if left_out := [column.name for column in model.schema.all_columns if column.is_too_varied]:
-        line += f" It could not use {listed(left_out, 6)}: check their kinds, or set data.columns."
-    return [line]
+def _uselessness(model: Model, results: Results) -> Iterator[str]:
+    both = results, model.baseline_results(results.truth)
+    parts = list(zip(*(model.task.parts_of(own, model.decision) for own in both), strict=True))
+    for (task, own, _), (_, baseline, _) in parts:
+        if task.error(own) <= (1 - _LEAST_GAIN) * task.error(baseline):
+            continue
+        subject = f"for {quoted(task.name)} " if len(parts) > 1 else ""
+        answer = task.describe_baseline(
+            baseline.estimates[0].tolist() if subject else model.baseline
+        )
+        line = (
+            f"On validation rows, the model {subject}is no better than always answering {answer}."
+        )
+        if left_out := [column.name for column in model.schema.all_columns if column.is_too_varied]:
+            line += (
+                f" It could not use {listed(left_out, 6)}: check their kinds, or set data.columns."
+            )
+        yield line

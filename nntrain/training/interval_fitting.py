@@ -19,11 +19,12 @@ _ESTIMATE_PENALTY = 3.0
 _MEASURED_ROWS = 2_000
 
 
-def fit_intervals(model: Model, held_out: HeldOut, results: Results) -> tuple[Intervals, ...]:
+def fit_intervals(
+    model: Model, held_out: HeldOut, rows: Array, results: Results
+) -> tuple[Intervals, ...]:
     """One for each of the task's numbers, or none if any has too few held-out rows."""
     if not (numbers := model.task.numbers()):
         return ()
-    rows = held_out.rows(model)
     some = subsample(np.arange(len(rows)), max(_MOST_ROWS // len(numbers), 1000))
     hidden, fitted = model.hidden_values(held_out.data.x, rows[some]), []
     measured = subsample(np.arange(len(some)), _MEASURED_ROWS)
@@ -82,6 +83,7 @@ def _log_linear(inputs: Array, sizes: Array, hidden: int) -> tuple[Array, Array]
     steps = np.linalg.inv(
         (grams.sum(axis=0) - grams)[:, None] + ridge[:, None] * np.eye(x.shape[1])
     )
+    # The weights are (folds, penalties, inputs), and `logs` is (folds, penalties, rows).
     weights = np.zeros((_FOLDS, *ridge.shape))
     trains = (folds != np.arange(_FOLDS)[:, None])[:, None]
     targets = (sizes / unit).astype(np.float32)

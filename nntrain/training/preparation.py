@@ -105,8 +105,11 @@ def _build(
     found = {**schema.settings(), "numbers": numbers, "encoders": data.encoders}
     options = config.data.model_copy(update=found)
     folds = folds_of(config, data) if only is None else [only]
+    loss = config.loss
+    if loss is None and source and any(source.head.log_links) and source.task.same_target(task):
+        loss = source.head.loss
     follows_trends = task.extrapolates and config.training.calibrate and not options.legacy
-    follows_trends &= numbers in ("bins", "standard") and not isinstance(config.loss, LogLinkLoss)
+    follows_trends &= numbers in ("bins", "standard") and not isinstance(loss, LogLinkLoss)
     plain = data.train
     if features.blocks:  # Only a table's own columns are left to encode.
         plain = replace(plain, x=plain.x[:, : len(schema.inputs)])
@@ -129,7 +132,7 @@ def _build(
             Fold(np.arange(len(data.train)), np.arange(0), first) for first in range(len(folds))
         ]
     encoders, trends = zip(*(fit(index, fold) for index, fold in enumerate(folds)), strict=True)
-    head = task.fit_head(_with_tokens(stack, data), config.loss, encoders[0].shape)
+    head = task.fit_head(_with_tokens(stack, data), loss, encoders[0].shape)
     head.require_tokens(data.train.x)
     head.require_tokens(data.validation.x)
     model = _as_written(config.model, stack, head.stack, data.first)
@@ -139,7 +142,7 @@ def _build(
     if source is not None:
         for fold, encoder in enumerate(encoders):
             plan = planning.plan_stack(head.stack, encoder.shape)
-            same_target = source.task.same_target(task)
+            same_target = source.has_outputs_for(task, head)
             inherited.append(inherited_weights(source.member_for(fold), plan, same_target))
     experiment = Experiment(
         config, recipe, data, folds, encoders, trends, head, engine, source, inherited

@@ -53,3 +53,11 @@ def test_what_cannot_have_an_interval():
     for level, message in (80, "between 0 and 1"), (0.99, "Ask for at most 0.875"):
         with pytest.raises(nntrain.InputError, match=message):
             model.predict_interval(noisy(1, 0), level)
+
+
+def test_rows_of_weight_zero_do_not_widen_intervals():
+    frame = noisy(1000, 0).assign(weight=[0, 1] * 500)
+    frame.loc[::2, "y"] += 100
+    model = fit(frame, {"target": "y", "weight": "weight"}, {"epochs": 40})
+    lower, upper = model.predict_interval(noisy(100, 1))
+    assert np.mean(upper - lower) < 10

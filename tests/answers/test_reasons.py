@@ -9,8 +9,8 @@ import pytest
 
 import nntrain
 from nntrain.evaluation import evaluate
+from nntrain.evaluation.heat_maps import heat_map
 from nntrain.model.reasons import effects
-from nntrain.report.effects import heat_map
 from support import PENGUINS, blobs, fit, reviews
 
 BONUS = {"north": 3.0, "south": -1.0, "west": -2.0}

@@ -75,7 +75,11 @@ def test_a_table_model(cli):
                 in ask(connection, {"rows": [rows[0] | {"island": "Atlantis"}]})[1]["notices"][0]
             )
         assert ask(connection, {"rows": rows[:1]})[1]["notices"] == []
-        for bad in rows[1] | {"year": "soon"}, {name: rows[1][name] for name in list(rows[1])[:-1]}:
+        for bad in (
+            rows[1] | {"year": "soon"},
+            rows[1] | {"year": True},
+            {name: rows[1][name] for name in list(rows[1])[:-1]},
+        ):
             status, answer = ask(connection, {"rows": [rows[0], bad]})
             assert (status, 'row 2: column "year"' in answer["detail"]) == (422, True)
         for body in (

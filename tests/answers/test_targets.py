@@ -79,7 +79,19 @@ def test_several_targets_of_mixed_kinds_with_gaps(cli):
     assert cli("gradcheck", "run/config.yaml", "--json").json["passed"]
 
 
-@pytest.mark.parametrize("join", [",".join, ", ".join, ";".join, "|".join, json.dumps, list])
+@pytest.mark.parametrize(
+    "join",
+    [
+        ",".join,
+        ", ".join,
+        ";".join,
+        "|".join,
+        json.dumps,
+        list,
+        lambda own: str(tuple(own)),
+        lambda own: str(set(own)),
+    ],
+)
 def test_lists_of_labels_however_they_are_written(join):
     schema, data = read(films(join=join))
     assert schema.target.classes == tuple(GENRES)
@@ -95,6 +107,9 @@ def test_labels_from_columns_and_from_a_matrix():
     assert schema.target.kind == "multilabel"
     assert np.isnan(data.y[0, 2])
     np.testing.assert_array_equal(data.y[1:], data.x[1:] > 0)
+    ticks = x.assign(**{name: np.where(own == "Yes", "x", "") for name, own in flags.items()})
+    np.testing.assert_array_equal(read(ticks, list(GENRES))[1].y, x > 0)
+    assert fit((x, frame[list(GENRES)])).classes == list(GENRES)
     assert read(frame, list(GENRES), task="several")[0].target.kind == "several"
     wide = np.hstack([x, x])
     assert fit((wide, x.to_numpy() > 0)).predict(wide).shape == (100, 4)
@@ -161,3 +176,32 @@ def test_a_skewed_amount_gets_a_log_link(cli):
 def test_mistakes_are_named(target, sections, message):
     with pytest.raises(nntrain.InputError, match=message):
         fit(customers(), {"target": target}, **sections)
+
+
+def test_a_run_that_starts_from_another_link():
+    x = inputs(400, 0)
+    frame, data = x.assign(y=np.exp(4 + x.a)), {"target": "y"}
+    first = fit(frame, data, {"epochs": 30}, loss="poisson", out="log")
+    same = fit(frame, data, {"init_from": "log"}, optimizer={"lr": 1e-9})
+    np.testing.assert_allclose(same.predict(x), first.predict(x), rtol=1e-3)
+    fit(frame, data, out="plain")
+    changed = fit(frame, data, {"init_from": "plain", "epochs": 30}, loss="poisson")
+    assert np.median(np.abs(changed.predict(x) / frame.y - 1)) < 0.15
+
+
+def test_new_labels_and_classes_in_later_data(cli):
+    fit(films(), {"target": "y"}, out="labels")
+    (later := films().assign(y=films().y + ",Horror")).to_csv("later.csv", index=False)
+    assert 'training lacked "Horror"' in cli("eval", "labels", "later.csv").err
+    assert "Horror" in fit(later, None, {"init_from": "labels"}).classes
+    fit(customers(), {"target": ["spend", "plan"]}, out="several")
+    later = customers().assign(plan=["basic", "plus", "top", "free"] * 100)
+    assert "free" in fit(later, None, {"init_from": "several"}).task.label_names
+
+
+def test_a_sparse_target_counts_as_much_as_a_full_one(cli):
+    frame = customers(1000).assign(noise=inputs(1000, 5).a[:100])
+    frame.to_csv("t.csv", index=False)
+    trained = cli("train", "t.csv", "--target=spend", "--target=noise", "--out", "run", *QUICK)
+    assert 'for "noise" is no better' in trained.out + trained.err
+    assert cli("eval", "run", "--json").json["error"] > 0.45

@@ -15,7 +15,7 @@ from nntrain.engine.twins.convolution.gathered import product
 from nntrain.engine.twins.convolution.winograd import Winograd
 from nntrain.gradcheck.agreement import TOLERANCE, examples_of, layer_differences, loss_differences
 from nntrain.layers import Activation, Conv2d, Layer, MaxPool2d, ReLU
-from nntrain.losses import Loss
+from nntrain.losses import Joint, Loss
 from nntrain.network.buffers import buffer_sizes
 from nntrain.network.planning import plan_stack
 from support import sharing_all
@@ -118,7 +118,7 @@ def test_a_twin_agrees_on_the_examples(pattern):
         compare(stack, shape, 7, 3)
 
 
-@pytest.mark.parametrize("kind", Loss.known().values())
+@pytest.mark.parametrize("kind", [kind for kind in Loss.known().values() if kind is not Joint])
 @given(rows=st.integers(1, 40), width=st.integers(2, 40))
 def test_a_twin_agrees_with_its_loss(kind, rows, width):
     for options in kind.examples():

@@ -146,7 +146,7 @@ def test_a_rare_class_leads_with_a_score_that_a_constant_cannot_win(cli):
     out = " ".join(cli("train", "t.csv", "--target", "y", "--out", "runs/a").out.split())
     assert "Cross-validation: roc_auc" in out
     assert "flags 0 of 1,000 rows" in out
-    assert "training.threshold" in out
+    assert "--threshold" in out
     assert "roc_auc" in cli("runs").out
 
 

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, TypeAdapter
 
 from nntrain.core.errors import InputError, SettingError
 from nntrain.core.files import shown
+from nntrain.core.notices import collecting
 from nntrain.core.options import fold_name
 from nntrain.data.dataset import Dataset, Text
 from nntrain.data.formats.array_files import is_array_file
@@ -19,6 +20,8 @@ from nntrain.data.reading.images import ImageSchema, read_training_images
 from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.tables.schema import TableSchema
 from nntrain.data.reading.text import TextSchema, is_language, read_tokens
+from nntrain.tasks import Task
+from nntrain.tasks.labels import label_key
 
 AnySchema = Annotated[
     ArraySchema | ImageSchema | TableSchema | TextSchema, Field(discriminator="kind")
@@ -37,7 +40,10 @@ def read_training(options: DataOptions, keep_constant: bool = False) -> tuple[Sc
         is_array_file(source.x) if isinstance(source.x, Path) else isinstance(source.x, np.ndarray)
     )
     if hasattr(source.x, "columns") and source.y is not None:
-        options = options.model_copy(update={"target": options.target or "(target)"})
+        names: Any = "(target)"
+        if np.ndim(source.y) == 2 and (count := np.shape(source.y)[1]) > 1:
+            names = tuple(map(str, getattr(source.y, "columns", (f"y{i}" for i in range(count)))))
+        options = options.model_copy(update={"target": options.target or names})
     elif is_array or source.y is not None:
         return read_training_arrays(options)
 
@@ -85,7 +91,7 @@ def read_training_like(saved: Schema, options: DataOptions) -> tuple[Schema, Dat
     task, train = schema.target, None
     names = [fold_name(own.name) for own in task.column_tasks()]
     same_name = list(map(fold_name, options.targets)) in ([], names)
-    if same_name and options.task in (None, task.kind):
+    if same_name and options.task in (None, task.kind) and not _has_new_labels(task, options):
         rows = schema.as_training_rows(schema.read(options.train, options.reading()), options.train)
         if task.known(rows.y).all():
             schema = schema.model_copy(update={"target": task.with_positive(options.positive)})
@@ -101,6 +107,15 @@ def read_training_like(saved: Schema, options: DataOptions) -> tuple[Schema, Dat
             schema.read(options.train, options.reading()), options.train
         )
     return schema.covering(train), replace(train, weights=fresh.weights, split_key=fresh.split_key)
+
+
+def _has_new_labels(task: Task, options: DataOptions) -> bool:
+    """A row's `y` cannot show that it has a new label, as it does for a new class."""
+    if not task.empty_is_target or not options.targets:
+        return False
+    with collecting():
+        found = read_training(options.model_copy(update={"task": task.kind}))[0].target
+    return not set(map(label_key, found.label_names)) <= set(map(label_key, task.label_names))
 
 
 def require_present(source: Source) -> None:

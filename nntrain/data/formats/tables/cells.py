@@ -60,6 +60,8 @@ class Parser(Protocol):
     def name(self) -> str: ...
     @property
     def duration(self) -> float | None: ...
+    @property
+    def training_range(self) -> tuple[float, float] | None: ...
     def parse(self, text: str) -> float | None: ...
     def parse_all(self, cells: Cells) -> Array | None: ...
     def objection(self, text: str) -> str: ...
@@ -81,7 +83,12 @@ class ParsingReader(CellReader):
                 )
             per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[cells.type.unit]
             return as_floats(cells.cast(pa.int64())) / (per_second * self.parser.duration)
-        values = self.parser.parse_all(cells)
+        # True is 1 only in a column of 0 and 1.
+        is_word = pa.types.is_boolean(cells.type) and self.parser.training_range not in (
+            None,
+            (0, 1),
+        )
+        values = None if is_word else self.parser.parse_all(cells)
         if values is None:
             texts, index = distinct(cells)
             parsed = [self._parse(text) for text in texts]

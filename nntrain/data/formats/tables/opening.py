@@ -32,7 +32,14 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 def open_table(source: Source, reading: Reading, expected: Sequence[str]) -> Table:
     if not isinstance(path := source.x, Path):
-        return Frame(source.x, reading, {} if source.y is None else {expected[0]: source.y})
+        targets = [] if source.y is None else [source.y]
+        if np.ndim(source.y) == 2 and np.shape(source.y)[1] > 1:
+            targets = (
+                [np.asarray(source.y[own]) for own in source.y.columns]
+                if hasattr(source.y, "columns")
+                else list(np.transpose(source.y))
+            )
+        return Frame(source.x, reading, dict(zip(expected, targets, strict=False)))
     if path.is_dir() or is_array_file(path):
         raise InputError(f"{source}: is not a table, but the model takes one. Give a CSV file.")
     table = _open_file(source, path, reading, expected)

@@ -1,6 +1,6 @@
 """Deciding which task a training table's target columns make."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from nntrain.data.reading.tables.sampling import Sample
 from nntrain.data.sentinels import refuse_sentinel
 from nntrain.tasks import TASKS, Classification, MultiLabel, Regression, Several, Task
 from nntrain.tasks.inference import infer_task
-from nntrain.tasks.labels import FLAGS, label_key
+from nntrain.tasks.labels import flag_key
 from nntrain.tasks.lists import are_label_lists, separator_of
 
 
@@ -98,9 +98,19 @@ def joined_task(parts: Sequence[Task], values: Array, options: DataOptions) -> T
     return Several.of_columns(parts, np.nanvar(values, axis=0))
 
 
+def are_ticks(texts: Collection[str]) -> bool:
+    """Whether a column's filled cells only ever say yes, so that an empty one says no."""
+    return len(texts) == 1 and all(map(_says_yes, texts))
+
+
+def _says_yes(text: str) -> bool:
+    return flag_key(text) in ("1", "x", "✓", "✔")
+
+
 def _is_yes_or_no(task: Classification) -> bool:
-    return sorted(FLAGS.get(label_key(name), "") for name in task.classes) == ["0", "1"]
+    no, yes = sorted(task.classes, key=_says_yes)[:2]
+    return task.width == 2 and _says_yes(yes) and flag_key(no) in ("0", "")
 
 
 def _with_yes_positive(task: Classification) -> Classification:
-    return task.with_positive(max(task.classes, key=lambda name: FLAGS[label_key(name)]))
+    return task.with_positive(max(task.classes, key=_says_yes))

@@ -172,7 +172,7 @@ class TableSchema(Schema):
         for chunk in self._read_table(source, settings, True, ids):
             for position in positions[(positions >= start) & (positions < start + len(chunk))]:
                 cells = {name: own[position - start] for name, own in chunk.kept.items()}
-                place = table.place(int(cells.pop(ROW_NUMBERS)))
+                place = table.place(int(cells.pop(ROW_NUMBERS, position)))
                 found[position] = {"where": place} | {name: str(own) for name, own in cells.items()}
             start += len(chunk)
         return [found.get(position, {}) for position in positions]

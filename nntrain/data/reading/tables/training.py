@@ -16,6 +16,7 @@ from nntrain.data.formats.tables.cells import (
     CellReader,
     MappingReader,
     plain_numbers,
+    sampled_texts,
 )
 from nntrain.data.formats.tables.numbers import GAPS
 from nntrain.data.formats.tables.opening import open_table
@@ -30,7 +31,7 @@ from nntrain.data.inputs import (
 )
 from nntrain.data.options import DataOptions, Reading
 from nntrain.data.reading.cache import Allocator
-from nntrain.data.reading.tables.choosing_task import choose_task, joined_task
+from nntrain.data.reading.tables.choosing_task import are_ticks, choose_task, joined_task
 from nntrain.data.reading.tables.contents import Contents
 from nntrain.data.reading.tables.kinds import infer_kind
 from nntrain.data.reading.tables.roles import column_of, decide_columns, locate
@@ -71,9 +72,12 @@ def read_training_table(
         column = by_index.pop(index)
         kinds.append(kind := choose_task(table, sample, options, index, column))
         numeric_labels.append(column.numeric)
-        gaps = (GAPS if column.numeric else frozenset({""})) - (
-            {""} if kind.empty_is_target else set()
+        gaps = GAPS if column.numeric else frozenset({""})
+        is_ticked = len(target_at) > 1 and are_ticks(
+            sampled_texts(sample.cells[index], table.reading)
         )
+        if kind.empty_is_target or is_ticked:
+            gaps -= {""}
         targets.append(TARGET_READERS[kind.cells](table, index, column, gaps))
     if reconstructs:
         targets, numeric_labels = TargetReaders([NoTargetReader(table)]), [True]
