@@ -81,3 +81,24 @@ def test_columns_may_be_called_x_and_y():
     frame = pd.DataFrame({"x": [1.5, 2, 3] * 9, "y": [0.5, 1] * 13 + [1], "t": [0, 1, 1] * 9})
     model = nntrain.train(frame, target="t", settings={"training.epochs": 1}, save=False)
     assert model.predict({"x": [1, 2, 3], "y": [0, 0, 0]}).shape == (3,)
+
+
+def test_each_of_many_codes_gets_its_own_effect():
+    rng = np.random.default_rng(0)
+    codes, effects = rng.integers(120, size=2500), rng.normal(0, 50, 120)
+    frame = pd.DataFrame({"zip": [f"{500 + own:05}" for own in codes], "area": rng.random(2500)})
+    frame["y"] = effects[codes] + 200 * frame.area + rng.normal(0, 10, 2500)
+    model = nntrain.train(frame[:2000], target="y", save=False)
+    assert np.sqrt(np.mean((model.predict(frame[2000:]) - frame.y[2000:]) ** 2)) < 12.5
+
+
+@pytest.mark.parametrize(("shift", "least", "most"), [(1, 0.9, 1), (0, 0.3, 0.66)])
+def test_far_more_columns_than_rows(shift, least, most, cli):
+    """Columns that were chosen with the validation rows would score well even on noise."""
+    x, y = np.random.default_rng(0).normal(size=(400, 1500)), np.arange(400) % 2
+    x[:, :20] += shift * y[:, None]
+    np.savez("train.npz", x=x[:100], y=y[:100])
+    validation = cli("train", "train.npz", "--out", "run", "--json").json["validation"]
+    assert least < validation["accuracy"] <= most
+    assert least < np.mean(nntrain.load("run").predict(x[100:]) == y[100:]) <= most
+    cli("export", "run", "--out", "m.onnx")

@@ -223,6 +223,12 @@ class _Roles(Options):
         le=100_000,
     )
     min_count: int = option(1, "Rarer values of a category share one input.", ge=1)
+    screen: bool = option(
+        False,
+        "Use only the numbers that correlate with the target, as each member finds on its own "
+        "training rows. It suits tables with more columns than rows.",
+        exclude_if=lambda screen: not screen,
+    )
     number_means: bool = option(
         False,
         "Give target means also to number columns whose exact values say more than their bins.",
@@ -292,7 +298,7 @@ class DataOptions(Reading, _Roles):
     def what_is_read(self) -> dict[str, Any]:
         """The settings that decide the training rows, before they are split and encoded."""
         later = {"test", "validation", "numbers", "bins", "one_hot", "min_count", "number_means"}
-        return self.model_dump(mode="json", exclude=later | {"pretrained", "encoders"})
+        return self.model_dump(mode="json", exclude=later | {"screen", "pretrained", "encoders"})
 
     def reading(self) -> dict[str, Any]:
         """The settings for reading tables that differ from their defaults."""

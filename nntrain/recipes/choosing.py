@@ -26,7 +26,7 @@ from nntrain.recipes.images import image_recipe
 from nntrain.recipes.language import language_recipe
 from nntrain.recipes.photos import photo_recipe, probe_recipe
 from nntrain.recipes.sequences import sequence_recipe
-from nntrain.recipes.tables import table_recipe
+from nntrain.recipes.tables import rivals, table_recipe
 from nntrain.tasks import Language
 
 _FEWEST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 200, 50_000
@@ -64,10 +64,12 @@ def choose_recipe(
         candidates = [finished(own) for own in content_recipes(data, options, source)]
     else:
         candidates = [finished(_recipe_for(schema, source)(schema, data.distinct_rows))]
+        if source is None and _recipe_for(schema, source) is table_recipe:
+            candidates += map(finished, rivals(data))
     comparison = Comparison(data, complete, pilots)
     if source is None and config.loss is None and len(schema.shape) == 1:
         candidates = _with_best_link(candidates, data, comparison)
-    recipe = comparison.best_of(candidates)
+    recipe = comparison.best_of(candidates, may_skip=bool(schema.content_columns))
     if dropped := recipe["data"].get("columns"):
         notices.info(
             f"The validation score is better without {listed(dropped, 6)}. To use such a column "

@@ -22,13 +22,13 @@ class Comparison:
         self.data, self.complete, self.pilots = data, complete, pilots
         self._losses: dict[str, float] = {}
 
-    def best_of(self, candidates: Sequence[Recipe]) -> Recipe:
-        """If the first is far ahead of the second, no more are tried. Without pilots, it wins."""
+    def best_of(self, candidates: Sequence[Recipe], may_skip: bool = False) -> Recipe:
+        """Without pilots, the first. With `may_skip`, also if that is far ahead of the second."""
         if self.pilots is None or len(candidates) == 1:
             return candidates[0]
         losses: list[float] = []
         for candidate in candidates:
-            if len(losses) < 2 or losses[0] > _FAR_BETTER * losses[-1]:
+            if not may_skip or len(losses) < 2 or losses[0] > _FAR_BETTER * losses[-1]:
                 losses.append(self._loss(self.complete(candidate), self.pilots))
         return candidates[int(np.argmin(losses))]
 

@@ -3,9 +3,13 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from nntrain.data.reading.schema import Schema
+from nntrain.data.training_data import TrainingData
 from nntrain.recipes.base import Recipe, between
 
+_ONE_HOT, _MOST_ONE_HOT = 16, 1_000
 _MOST_FIRST_WEIGHTS = 1_000_000
 """With very many columns, the first layer is narrower, which keeps the model small."""
 
@@ -31,7 +35,7 @@ def table_recipe(schema: Schema, rows: int) -> Recipe:
         "data": {
             "numbers": "bins" if flat and numbers <= 250 else None,
             "bins": between(2, min(rows / 20, 500 / max(numbers, 1)), 40),
-            "one_hot": 16,
+            "one_hot": _ONE_HOT,
             "number_means": rows < 200_000 and numbers <= 1_000,
             "min_count": between(1, rows / 50, 10),
         },
@@ -47,3 +51,35 @@ def table_recipe(schema: Schema, rows: int) -> Recipe:
             "calibrate": True,
         },
     }
+
+
+def rivals(data: TrainingData) -> list[Recipe]:
+    """Recipes to try beside `table_recipe`, for the shapes of table on which it can do badly."""
+    schema, rows, found = data.schema, data.distinct_rows, []
+    if len(schema.shape) > 1 or schema.target.target_is_input:
+        return []
+    if _has_many_values(data):  # Target means alone blur each value's own effect.
+        found.append(recipe := table_recipe(schema, rows))
+        recipe["data"] |= {"one_hot": _MOST_ONE_HOT, "min_count": 1}
+    if schema.continuous_values() > rows / 2:
+        found += [_linear_recipe(schema, rows, screen) for screen in (True, False)]
+    return found
+
+
+def _has_many_values(data: TrainingData) -> bool:
+    """Whether a category has a fifth of its rows outside its commonest values."""
+    for index, column in enumerate(data.schema.used):
+        if column.kind == "category" and len(column.codes) <= _MOST_ONE_HOT:
+            counts = np.sort(np.unique(data.train.x[:, index], return_counts=True)[1])
+            if counts[:-_ONE_HOT].sum() > len(data.train) / 5:
+                return True
+    return False
+
+
+def _linear_recipe(schema: Schema, rows: int, screen: bool) -> Recipe:
+    """Adam moves every weight alike, so with all the columns its rate must be low."""
+    recipe = table_recipe(schema, rows)
+    recipe["data"] |= {"numbers": "standard", "number_means": False, "screen": screen}
+    recipe["model"] = [{"type": "dense", "init": "zeros"}]
+    recipe["optimizer"]["lr"] = 0.02 if screen else min(0.02, 2 / schema.continuous_values())
+    return recipe

@@ -10,6 +10,7 @@ from nntrain.core.types import Array, Shape
 from nntrain.data.dataset import Dataset, subsample
 from nntrain.data.encoding.base import Encoder, draw_around
 from nntrain.data.encoding.ramps import FAR, fit_ramps
+from nntrain.data.encoding.screening import informative_columns
 from nntrain.data.encoding.target_means import INNER_FOLDS, target_means
 from nntrain.data.options import DataOptions
 from nntrain.engine.inputs import copy_last_columns, fill_lookups, fill_ramps
@@ -87,6 +88,11 @@ class ColumnEncoder(Encoder):
     ) -> ColumnEncoder:
         sample = data.x[subsample(rows, _FITTING_ROWS)]
         periods = [column.periods(sample[:, index]) for index, column in enumerate(columns)]
+        left_out: set[int] = set()
+        if options.screen and (numbers := np.flatnonzero(list(map(len, periods)))).size:
+            targets = task.mean_columns(data.y[subsample(rows, _FITTING_ROWS)])
+            left_out = set(np.delete(numbers, informative_columns(sample[:, numbers], targets)))
+            periods = [[] if index in left_out else own for index, own in enumerate(periods)]
         signals, scaling, ramps = fit_ramps(periods, sample, options)
         width = ramps.shape[1]
         rows = subsample(rows, _COUNTED_ROWS)
@@ -96,7 +102,7 @@ class ColumnEncoder(Encoder):
         levels, slots = [np.empty(0, np.float32)], [np.empty(0, np.int64)]
         means = [np.empty((INNER_FOLDS + 1, 0, targets.shape[1] + 1), np.float32)]
         for index, column in enumerate(columns):
-            if not column.may_look_up(options):
+            if index in left_out or not column.may_look_up(options):
                 continue
             if (lookup := column.lookup(data.x[rows, index], folds, targets, options)) is None:
                 continue
