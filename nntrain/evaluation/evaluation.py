@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nntrain.core.types import Array
+from nntrain.data.options import Source
 from nntrain.model import Model
 from nntrain.tasks import Results
 from nntrain.tasks.metrics import Metrics
@@ -33,8 +34,13 @@ class Evaluation:
     """The texts, tags and image files of those rows."""
     identify: Callable[[Array], list[dict[str, str]]]
     """Gives the line and the id of some of `rows`, where those are known."""
-    is_held_out: bool = False
-    """Whether each row was scored by one member."""
+    source: tuple[Source, Mapping[str, Any]] | None = None
+    """The data and how it was read, unless these are the run's validation rows."""
+
+    @property
+    def is_held_out(self) -> bool:
+        """Whether each row was scored by one member."""
+        return self.source is None
 
     @property
     def truth(self) -> Array:

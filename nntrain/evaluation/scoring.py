@@ -86,7 +86,6 @@ def evaluate(
         lambda x: HeldOut(Dataset(x, shown_rows.y), read.train, sample_folds, {}).results(model),
         shown_rows.contents,
         identify,
-        is_held_out=True,
     )
 
 
@@ -125,6 +124,7 @@ def _on_source(model: Model, source: Source, role: str, reading: Mapping[str, An
         lambda x: model.results(x, truth[rows]),
         sample.contents,
         partial(model.schema.identified, source, reading),
+        (source, reading),
     )
 
 

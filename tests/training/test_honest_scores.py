@@ -13,7 +13,7 @@ from nntrain.config import Document
 from nntrain.data.copies import find_copies, joined, row_hashes
 from nntrain.data.dataset import Dataset
 from nntrain.training import start_run
-from support import experiment_of, fit
+from support import blobs, experiment_of, fit
 
 
 def noise(rows, seed=0):
@@ -187,3 +187,13 @@ def test_held_out_scores_follow_the_monitor_and_the_saved_weights(cli):
     shutil.copy("poor/model.safetensors", "good")
     good, poor = (cli("eval", name, "--json").json["log_loss"] for name in ("good", "poor"))
     assert good == pytest.approx(poor)
+
+
+def test_eval_counts_test_rows_that_training_had(cli):
+    (x, y), (new_x, new_y) = blobs(), blobs(seed=1)
+    np.savez("train.npz", x=x, y=y)
+    np.savez("new.npz", x=new_x, y=new_y)
+    np.savez("mixed.npz", x=np.vstack([x[:30], new_x]), y=np.append(y[:30], new_y))
+    fit("train.npz", out="run")
+    assert "training had 30 of its 230 rows" in cli("eval", "run", "mixed.npz").err
+    assert "training had" not in cli("eval", "run", "new.npz").err

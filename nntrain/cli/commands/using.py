@@ -50,6 +50,7 @@ def evaluate(
     from nntrain.core.files import shown
     from nntrain.evaluation import evaluate
     from nntrain.evaluation.importance import column_importance
+    from nntrain.evaluation.overlap import warn_of_copies
     from nntrain.runs.folder import Run
 
     run, plugins = run or Run.latest().folder, plugins_from(plugin)
@@ -57,6 +58,8 @@ def evaluate(
     model = nntrain.load(run, plugins, threads, engine).with_threshold(threshold)
     source = data if labels is None or data is None else (data, labels)
     result = evaluate(model, run, source, plugins, reading_from(settings))
+    if result.source is not None:
+        warn_of_copies(model, run, *result.source)
     ranking = column_importance(result) if importance else None
     if json:
         report: dict[str, Any] = {
