@@ -11,6 +11,7 @@ from nntrain.core.notices import collecting, notices
 from nntrain.core.wording import counted
 from nntrain.data.copies import copied_from
 from nntrain.data.options import DataOptions, Source
+from nntrain.data.reading.sources import require_present
 from nntrain.data.reading.text import TextSchema
 from nntrain.model import Model
 from nntrain.runs.folder import Run
@@ -26,6 +27,7 @@ def warn_of_copies(model: Model, path: Path, source: Source, reading: Mapping[st
         return
     with suppress(InputError, OSError, ValueError, KeyError), collecting():
         options = DataOptions.model_validate(Document.read(run.config).values["data"])
+        require_present(options.train)
         if _bytes_in([*options.train.paths, *source.paths]) <= _MOST_BYTES:
             train, scored = (
                 schema.read(options.train, options.reading()),
