@@ -61,7 +61,7 @@ class TrainingData:
         else:
             if options.split == "time" and options.split_by is None:
                 train = replace(train, split_key=np.arange(len(train), dtype=float))
-            unique = _texts_and_images(schema) if options.groups_alike_rows else []
+            unique = schema.texts_and_images if options.groups_alike_rows else []
             copies = find_copies(train, not unique) if options.groups_alike_rows else None
             train, distinct = _with_groups(train, copies, options, schema.sample_name)
             for column in unique:
@@ -154,10 +154,6 @@ def _with_groups(
     return replace(train, groups=groups), len(train) - extra
 
 
-def _texts_and_images(schema: Schema) -> list[int]:
-    return [index for index, column in enumerate(schema.used) if column.kind in ("text", "image")]
-
-
 def _kept_together(train: Dataset, shared: Array, name: str) -> Dataset:
     """`shared` gives, for each row, the first that has the same text or image."""
     if np.array_equal(shared, np.arange(len(train))):
@@ -185,7 +181,7 @@ def _read_validation(
         unknown = counted(int((~kept).sum()), "row")
         notices.warning(f"{source}: left out {unknown} of classes not in training.")
     if options.groups_alike_rows:
-        copied = kept & copied_from(train.x, copies, rows.x, not _texts_and_images(schema))
+        copied = kept & copied_from(train.x, copies, rows.x, not schema.texts_and_images)
         if copied.any() and copied.sum() == kept.sum():  # Validating on training rows is a choice.
             notices.warning(f"{source}: only repeats training data, so its score is too good.")
         elif copied.any():

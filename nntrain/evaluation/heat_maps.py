@@ -48,9 +48,8 @@ def _image_of(
         return x[0], np.asarray
     file = evaluation.contents[column or "x"][[row]]
     if column is None:
-        return next(model.schema.chunks(Source(list(file)), labelled=False)).x[
-            0
-        ], features.backbones[0].encode
+        images = next(model.schema.chunks(Source(list(file)), labelled=False)).x
+        return images[0], features.backbones[0].encode
     block, span = next(pair for pair in features.spans() if pair[0].extractor.column == column)
 
     def with_images(images: Array) -> Array:

@@ -33,7 +33,7 @@ def warn_of_copies(model: Model, path: Path, source: Source, reading: Mapping[st
                 schema.read(options.train, options.reading()),
                 schema.read(source, reading),
             )
-            by_chance = not any(column.kind in ("text", "image") for column in schema.used)
+            by_chance = not schema.texts_and_images
             count = int(copied_from(train.x, None, scored.x, by_chance).sum())
     if count:
         notices.warning(

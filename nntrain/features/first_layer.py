@@ -87,14 +87,15 @@ def first_layer(
         )
     is_shared = written.frozen and not is_language and (bool(others) or not in_stack)
     blocks = []
-    for column in columns:
+    if columns:
         # The layer records one size, so all its columns decide that together.
         contents = np.concatenate([data.train.contents[own.name] for own in columns])
-        extractor, layer, shape, weights = for_encoder(column, contents, blueprint, config.data)
-        weights = start.weights_for(layer, weights) if start else weights
-        backbone = backbones.add(layer, shape, weights) if is_shared else None
-        blocks.append(Block(extractor=extractor, backbone=backbone))
-    if not columns:
+        for column in columns:
+            extractor, layer, shape, weights = for_encoder(column, contents, blueprint, config.data)
+            weights = start.weights_for(layer, weights) if start else weights
+            backbone = backbones.add(layer, shape, weights) if is_shared else None
+            blocks.append(Block(extractor=extractor, backbone=backbone))
+    else:
         logits = not any(isinstance(own, Dense) for own in config.model)
         if is_language and schema.shape[0] > blueprint.most_tokens:
             message = f"is past the {blueprint.most_tokens:,} tokens that it can see. Lower it."

@@ -63,8 +63,9 @@ def choose_recipe(
     if any(column.kind != "tags" for column in schema.content_columns):
         candidates = [finished(own) for own in content_recipes(data, options, source)]
     else:
-        candidates = [finished(_recipe_for(schema, source)(schema, data.distinct_rows))]
-        if source is None and _recipe_for(schema, source) is table_recipe:
+        make_recipe = _recipe_for(schema, source)
+        candidates = [finished(make_recipe(schema, data.distinct_rows))]
+        if source is None and make_recipe is table_recipe:
             candidates += map(finished, rivals(data))
     comparison = Comparison(data, complete, pilots)
     if source is None and config.loss is None and len(schema.shape) == 1:

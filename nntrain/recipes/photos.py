@@ -115,7 +115,7 @@ class _Probe:
             schema = schema.with_size(self.typical.at_most(size).shape[:2])
         layer, weights = self.blueprint.built(schema.shape, size)
         backbone = Backbone(layer, schema.shape, weights, self.pilots.threads, self.pilots.engine)
-        x = backbone.encode(schema.decoded(self.sample, np.inf).x, remember=True).astype(float)
+        x = backbone.encode(schema.decoded(self.sample).x, remember=True).astype(float)
         x -= x.mean(axis=0)
         kernel = x @ x.T / max(np.mean(x**2) * x.shape[1], 1e-30) + 1
         inverse = np.linalg.inv(kernel + 0.3 * np.eye(len(x)))

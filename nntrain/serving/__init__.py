@@ -35,9 +35,8 @@ def serve(model: Model, host: str, port: int, token: str | None) -> None:
 
 def _listening(host: str, port: int, token: str | None) -> socket.socket:
     try:
-        family, *_, address = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)[
-            0
-        ]
+        addresses = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)
+        family, *_, address = addresses[0]
         if not ipaddress.ip_address(address[0]).is_loopback and len(token or "") < _SHORTEST_TOKEN:
             raise InputError(
                 f"--host {host} lets other machines in, so it needs a token. Set NNTRAIN_TOKEN to "

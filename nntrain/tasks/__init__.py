@@ -1,11 +1,13 @@
 """One class for each kind of target. `Task` lists what each of them provides."""
 
-from nntrain.tasks.base import Decision, Results, Task
+from nntrain.tasks.base import Task
 from nntrain.tasks.classification import Classification
+from nntrain.tasks.decision import Decision
 from nntrain.tasks.language import Language
 from nntrain.tasks.multilabel import MultiLabel
 from nntrain.tasks.reconstruction import Reconstruction
 from nntrain.tasks.regression import Regression
+from nntrain.tasks.results import Results
 from nntrain.tasks.several import Several
 from nntrain.tasks.tagging import Tagging
 

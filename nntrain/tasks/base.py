@@ -10,7 +10,6 @@ A prediction is made in four steps, and the task defines the last three:
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -25,77 +24,13 @@ from nntrain.losses import Loss
 from nntrain.network.head import Head
 from nntrain.network.links import Link, from_the_end, link_of
 from nntrain.network.planning import plan_stack
+from nntrain.tasks.decision import Decision
 from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics
-from nntrain.tasks.thresholds import Curve, curve_of, threshold_for
+from nntrain.tasks.results import Results
+from nntrain.tasks.thresholds import curve_of, threshold_for
 
 _BLOCK_SCORES = 1 << 21
-_BY_ROW = ("truth", "predicted", "losses", "estimates", "confidence")
-
-
-class Decision(Options):
-    """The fitted values that turn scores into predictions. The defaults change nothing."""
-
-    temperature: float = 1.0
-    prior: tuple[float, ...] | None = None
-    """The log of each class's share. A high temperature leads to it, and not to equal shares."""
-    smoothing: float = 0.0
-    """This fraction of probability is spread evenly, so that no class is ruled out."""
-    threshold: float | None = None
-    """The positive class is predicted from this probability up."""
-    preference: tuple[float, ...] | None = None
-    """Class weights. The prediction is the class with the largest weight times probability."""
-    limits: tuple[tuple[float, ...], tuple[float, ...]] | None = None
-    """The lowest and highest numbers to predict."""
-    curve: Curve = ()
-    """What each threshold did on the validation rows, so that another can be chosen later."""
-    parts: tuple[Decision, ...] = ()
-    """With several targets, each one's own."""
-
-    def calibrated(self, scores: Array) -> Array:
-        """Logits with the fitted temperature."""
-        logits = scores / self.temperature
-        if self.prior is not None:
-            logits += self.pull
-        return logits
-
-    @property
-    def pull(self) -> Array:
-        """(scores - prior) / temperature + prior is scores / temperature plus this."""
-        return np.asarray(np.array(self.prior) * (1 - 1 / self.temperature))
-
-
-@dataclass(frozen=True)
-class Results:
-    """Scored rows as plain data, from which metrics, tables and plots are made.
-
-    Its size does not grow with the number of classes.
-    """
-
-    truth: Array
-    predicted: Array
-    """In the same encoding as `truth`."""
-    losses: Array
-    """Each row's squared error or log loss."""
-    estimates: Array
-    """Of very many classes, only the first ones'."""
-    confidence: Array
-    """The probability of each predicted class. It is NaN for numbers."""
-    names: Sequence[str] = ()
-    """The names of the classes that `truth` and `predicted` refer to."""
-    positive: int | None = None
-
-    def of(self, rows: Array) -> Results:
-        return replace(self, **{name: getattr(self, name)[rows] for name in _BY_ROW})
-
-    @staticmethod
-    def joined(parts: Sequence[Results]) -> Results:
-        if len(parts) == 1:
-            return parts[0]
-        whole: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_ROW
-        }
-        return replace(parts[0], **whole, names=max((part.names for part in parts), key=len))
 
 
 class Output(NamedTuple):

@@ -18,8 +18,9 @@ from nntrain.losses import BinaryCrossEntropy, ClassLoss, CrossEntropy, Loss
 from nntrain.network.head import Head
 from nntrain.network.links import Link, from_the_end, link_of
 from nntrain.network.planning import plan_stack
-from nntrain.tasks.base import Decision, GraphOutput, Results, Task
+from nntrain.tasks.base import GraphOutput, Task
 from nntrain.tasks.calibration import fit_temperature
+from nntrain.tasks.decision import Decision
 from nntrain.tasks.labels import (
     KEYS,
     LabelSettings,
@@ -37,6 +38,7 @@ from nntrain.tasks.metrics import (
     log_losses,
     ranking_metrics,
 )
+from nntrain.tasks.results import Results
 from nntrain.tasks.scaling import standardized
 
 _POSITIVE_NAMES = ("1", "true", "t", "yes", "y", "positive", "pos")

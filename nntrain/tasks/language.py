@@ -11,8 +11,9 @@ from nntrain.core.wording import counted
 from nntrain.layers.base import Stack
 from nntrain.losses import ClassLoss, Loss
 from nntrain.network.head import Head
-from nntrain.tasks.base import Decision, Results
+from nntrain.tasks.decision import Decision
 from nntrain.tasks.metrics import Metrics
+from nntrain.tasks.results import Results
 from nntrain.tasks.tagging import Tagging
 
 

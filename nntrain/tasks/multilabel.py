@@ -17,12 +17,14 @@ from nntrain.layers.base import Graph
 from nntrain.losses import BinaryCrossEntropy, Loss
 from nntrain.network.head import Head
 from nntrain.network.links import Link
-from nntrain.tasks.base import Decision, GraphOutput, Results, Task
+from nntrain.tasks.base import GraphOutput, Task
 from nntrain.tasks.calibration import fit_temperature
 from nntrain.tasks.classification import Classification
+from nntrain.tasks.decision import Decision
 from nntrain.tasks.labels import LabelSettings, label_key, require_few_classes, sorted_keys
 from nntrain.tasks.lists import NO_SEPARATOR, is_bracketed, items_in, separator_of
 from nntrain.tasks.metrics import Metrics, label_scores
+from nntrain.tasks.results import Results
 from nntrain.tasks.scaling import center_and_scale, standardized
 
 _TARGET_MEAN_LABELS = 8
@@ -292,17 +294,16 @@ class MultiLabel(Task):
         return [f"A label is predicted from probability {threshold}."]
 
     def describe_row(self, results: Results, row: int) -> tuple[str, str]:
-        return self._joined(results.truth[row]) or "(none)", self._joined(
-            results.predicted[row]
-        ) or "(none)"
+        actual, predicted = self._joined(results.truth[row]), self._joined(results.predicted[row])
+        return actual or "(none)", predicted or "(none)"
 
     # ONNX
 
     def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:
         logits = onnx.Div(scores, np.float64(decision.temperature))
-        return onnx.Sigmoid(onnx.Add(logits, decision.pull) if decision.prior else logits), (
-            self.width,
-        )
+        if decision.prior:
+            logits = onnx.Add(logits, decision.pull)
+        return onnx.Sigmoid(logits), (self.width,)
 
     def export_outputs(
         self, estimates: str, shape: Shape, decision: Decision, onnx: Graph

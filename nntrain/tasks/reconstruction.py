@@ -10,10 +10,11 @@ from nntrain.layers.activations import sigmoid
 from nntrain.layers.base import Graph
 from nntrain.losses import BinaryCrossEntropy
 from nntrain.network.head import Head
-from nntrain.tasks.base import Decision, Results
+from nntrain.tasks.decision import Decision
 from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics, number_metrics
 from nntrain.tasks.regression import Regression
+from nntrain.tasks.results import Results
 
 
 class Reconstruction(Regression):

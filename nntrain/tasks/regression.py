@@ -15,9 +15,11 @@ from nntrain.layers.base import Graph, Stack
 from nntrain.losses import MSE, LogLinkLoss, Loss
 from nntrain.network.head import Head
 from nntrain.network.links import Link
-from nntrain.tasks.base import Decision, Output, Results, Task
+from nntrain.tasks.base import Output, Task
+from nntrain.tasks.decision import Decision
 from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics, number_metrics
+from nntrain.tasks.results import Results
 from nntrain.tasks.scaling import center_and_scale, standardized
 
 _NUMBERS_SHOWN = 6

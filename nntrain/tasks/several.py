@@ -16,11 +16,13 @@ from nntrain.layers.base import Graph
 from nntrain.losses import Joint, Loss, TargetLoss
 from nntrain.network.head import Head
 from nntrain.network.links import Link
-from nntrain.tasks.base import Decision, GraphOutput, Output, Results, Task
+from nntrain.tasks.base import GraphOutput, Output, Task
 from nntrain.tasks.classification import Classification
+from nntrain.tasks.decision import Decision
 from nntrain.tasks.labels import LabelSettings
 from nntrain.tasks.metrics import Metrics
 from nntrain.tasks.regression import Regression
+from nntrain.tasks.results import Results
 
 _NEEDS_COLUMNS = "several targets must be columns of a table. Name each with --target."
 

@@ -14,9 +14,10 @@ from nntrain.layers.base import Graph, Stack
 from nntrain.losses import CrossEntropy, Loss
 from nntrain.network.head import Head
 from nntrain.network.links import Link
-from nntrain.tasks.base import Decision, Results
 from nntrain.tasks.classification import Classification
+from nntrain.tasks.decision import Decision
 from nntrain.tasks.labels import LabelSettings
+from nntrain.tasks.results import Results
 
 NO_TARGET = -1
 

@@ -28,7 +28,7 @@ from nntrain.data.formats.images.folders import (
 from nntrain.data.inputs import ImageInput
 from nntrain.data.options import DataOptions, Source
 from nntrain.data.reading.arrays import ArraySchema, refuse_table_settings
-from nntrain.data.reading.cache import Allocator, spacious
+from nntrain.data.reading.cache import Allocator
 from nntrain.data.reading.schema import Schema
 from nntrain.tasks import TASKS, Classification
 
@@ -55,9 +55,9 @@ class ImageSchema(Schema):
         shape = *size, self.shape[-1]
         return ImageSchema(target=self.target, shape=shape, pixel_range=self.pixel_range)
 
-    def decoded(self, data: Dataset, memory_mb: float) -> Dataset:
+    def decoded(self, data: Dataset) -> Dataset:
         """These rows with their files read at this schema's size."""
-        x = spacious((len(data), *self.shape), np.uint8, memory_mb)
+        x = np.zeros((len(data), *self.shape), np.uint8)
         self.inputs[0].read_files(list(map(Path, data.contents["x"])), x, 0, len(x))
         return replace(data, x=x)
 

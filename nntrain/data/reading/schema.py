@@ -78,6 +78,11 @@ class Schema(Options):
         return [column for column in self.used if isinstance(column, ContentColumn)]
 
     @property
+    def texts_and_images(self) -> list[int]:
+        """Their positions in `used`. Unlike other values, two are hardly ever equal by chance."""
+        return [index for index, column in enumerate(self.used) if column.kind in ("text", "image")]
+
+    @property
     def missing(self) -> Sequence[str]:
         """The cells that `data.missing` reads as missing values."""
         return ()

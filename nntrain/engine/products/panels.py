@@ -20,7 +20,7 @@ from nntrain.engine.vectors import (
     zeros,
 )
 
-_ROWS, WIDTH = {64: (8, 32), 32: (6, 16)}.get(REGISTER_BYTES, (8, 8))
+_ROWS, WIDTH = {64: (8, 32), 32: (6, 16)}[REGISTER_BYTES]
 """A tile's size, which fits the registers. The compiler drops the sums of rows past it."""
 _HEIGHT, _DEPTH, _COLUMNS = 192, 384, 256  # Of the two blocks that stay in the cache.
 _AHEAD = 4  # Rows that packing asks for before it needs them.

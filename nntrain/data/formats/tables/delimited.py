@@ -171,10 +171,10 @@ def _refuse_other_formats(path: Path, encoding: str, head: list[str]) -> None:
 
 def _likeliest_delimiter(head: list[str], expected: Sequence[str]) -> str:
     """Spaces also stand within cells, so they count only where nothing else divides the rows."""
-    regularity = {mark: _regularity(head, mark) for mark in _DELIMITERS}
     is_one_column = any(fold_name(line) in map(fold_name, expected) for line in head[:1])
     if is_one_column:
         return ","
+    regularity = {mark: _regularity(head, mark) for mark in _DELIMITERS}
     spaced = _regularity([line.strip() for line in head], " ") > 0.9 * len(head)
     if max(regularity.values()) <= 0 and spaced:
         return " "
