@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nntrain.api import train
     from nntrain.core.errors import InputError, JobError
     from nntrain.model import Model, load
     from nntrain.network import Network
-    from nntrain.training import train
 
 __all__ = ["InputError", "JobError", "Model", "Network", "load", "train"]
 __version__ = "0.1.0"
@@ -18,7 +18,7 @@ _HOMES = {
     "Model": "model",
     "load": "model",
     "Network": "network",
-    "train": "training",
+    "train": "api",
 }
 
 

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from nntrain.api import train
 from nntrain.core.errors import import_extra
 from nntrain.core.types import Array
 from nntrain.data.inputs import ImageColumn
 from nntrain.data.options import Source, TaskName
 from nntrain.features.pairs import Pairs
 from nntrain.recipes.contents import sparse_recipe
-from nntrain.training import train
 
 import_extra("sklearn", "sklearn", "nntrain.sklearn")
 

@@ -114,7 +114,7 @@ def test_a_lone_checkpoint_is_replaced_only_if_it_holds_nothing(cli):
     cli("train", "run/config.yaml", "--out", "out")
 
 
-@pytest.mark.parametrize("name", ["best/notes.txt", "best.yaml", ".best/notes.txt"])
+@pytest.mark.parametrize("name", ["best/notes.txt", "best.yaml", "trials/notes.txt"])
 def test_a_new_study_keeps_what_is_in_its_folder(cli, name):
     theirs = write(f"out/{name}", "theirs")
     assert "does not belong to a study" in cli(*TUNE, "--out", "out", status=2).err
@@ -124,10 +124,10 @@ def test_a_new_study_keeps_what_is_in_its_folder(cli, name):
 def test_a_new_best_run_leaves_other_files_beside_it(cli):
     cli(*TUNE, "--out", "out", "--trials", 1)
     notes = write("out/best/notes.txt", "mine")
-    # This is the state that a kill leaves once a new best run has been written.
-    write("out/.best/whole", "")
-    Path("run").rename("out/.best/run")
-    model = Path("out/.best/run/model.safetensors").read_bytes()
+    # This is the state that a kill leaves while a new best run takes the old one's place.
+    model = Path("out/best/model.safetensors").read_bytes()
+    write("out/best/.next/whole", "")
+    Path("out/best/model.safetensors").rename("out/best/.next/model.safetensors")
     cli(*TUNE, "--out", "out", "--trials", 1)
     assert Path("out/best/model.safetensors").read_bytes() == model
     assert notes.read_text() == "mine"

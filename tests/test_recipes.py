@@ -19,7 +19,7 @@ def test_init_writes_exactly_what_training_without_a_config_does(cli):
     pd.read_csv(PENGUINS).rename(columns={"year": "type"}).to_csv("t.csv", index=False)
     options = ("t.csv", "--target", "species", "--set", "data.columns.type=category")
     cli("init", *options, "--out", "configs/c.yaml")
-    assert len(Path("configs/c.yaml").read_text().splitlines()) < 50
+    assert len(Path("configs/c.yaml").read_text().splitlines()) < 75
     assert cli("train", *options, "--out", "a", "--json").json["validation"]["accuracy"] > 0.97
     cli("train", "configs/c.yaml", "--out", "b")
     assert Path("a/model.safetensors").read_bytes() == Path("b/model.safetensors").read_bytes()

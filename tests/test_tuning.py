@@ -11,7 +11,7 @@ import distributed
 import pytest
 
 import nntrain
-from nntrain.runs.study import Study
+from nntrain.runs.study import START, Board, Study, TrialRecord
 from support import CUBE, PENGUINS, write
 
 CONFIG = """\
@@ -49,7 +49,7 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-def test_a_search_beats_its_start_and_its_best_config_repeats_its_best_run(cli):
+def test_a_search_beats_its_start_and_ends_with_an_ensemble(cli):
     result = cli("tune", write("c.yaml", CONFIG + SEARCH), "--trials", 16, "--json").json
     first = result["trials"][0]
     assert (first["state"], first["settings"]["optimizer.lr"]) == ("complete", 0.001)
@@ -58,7 +58,10 @@ def test_a_search_beats_its_start_and_its_best_config_repeats_its_best_run(cli):
     assert states(result["trials"]).keys() == {"complete", "pruned"}
     assert all(isinstance(trial["settings"]["model.0.units"], int) for trial in result["trials"])
     Path(result["config"]).rename(write("far/away/best.yaml", ""))
-    nntrain.train("far/away/best.yaml", out="again", threads=1)
+    alone = cli("train", "far/away/best.yaml", "--threads", 1, "--json").json
+    assert alone["validation"]["rmse"] == result["best"]["score"]
+    assert len(nntrain.load(result["run"]).variants) > 1
+    nntrain.train(Path(result["run"], "config.yaml"), out="again", threads=1)
     assert (
         Path("again/model.safetensors").read_bytes()
         == Path(result["run"], "model.safetensors").read_bytes()
@@ -69,6 +72,17 @@ def test_a_search_beats_its_start_and_its_best_config_repeats_its_best_run(cli):
         for title in ("Progress", "Which settings mattered")
     )
     assert "another config" in cli("tune", "c.yaml", "--set", "training.seed=1", status=2).err
+
+
+def test_the_start_is_kept_unless_a_trial_beats_it_by_more_than_noise():
+    def trial(number, score, noise, remark=""):
+        jackknife = [score + noise * (-1) ** part for part in range(20)]
+        return TrialRecord(number, "complete", score, {}, remark, jackknife=jackknife)
+
+    trials = [trial(0, 1.0, 0, START), trial(1, 0.8, 0.05), trial(2, 1.5, 0)]
+    assert Board("rmse", [], trials).best().number == 0
+    assert Board("rmse", [], [*trials, trial(3, 0.9, 0.001)]).best().number == 3
+    assert Board("accuracy", [], trials).best().number == 2
 
 
 def test_failed_trials_are_recorded_and_the_search_goes_on(cli):
@@ -175,6 +189,15 @@ def test_on_a_dask_cluster_that_loses_a_worker(cli, cluster, monkeypatch):
         == Path("local/model.safetensors").read_bytes()
     )
     assert len(Path("remote/history.jsonl").read_text().splitlines()) == 36
+
+    monkeypatch.setattr("nntrain.tuning.timed.MOST_TRIALS", 3)
+    timed = cli(*folds, "--minutes", 60, "--scheduler", address, "--json").json
+    cli("train", Path(timed["run"], "config.yaml"), *plugin, "--out", "again")
+    assert timed["trials"] == 3
+    assert (
+        Path("again/model.safetensors").read_bytes()
+        == Path(timed["run"], "model.safetensors").read_bytes()
+    )
 
     write("a/armed", "")
     trials = cli("tune", config, *plugin, "--trials", 10, "--scheduler", address, "--json").json[

@@ -37,8 +37,10 @@ def introduce(experiment: Experiment) -> None:
 
 class _Display(Observer):
     def started(self, experiment: Experiment, run: Run | None, history: list[EpochRecord]) -> None:
-        self.epochs, self.members = experiment.config.training.epochs, experiment.size
-        self.total = self.epochs * len(experiment.folds)
+        variants, self.folds = experiment.variants, len(experiment.folds)
+        self.each = [own.config.training.epochs for own in variants]
+        self.epochs, self.members = self.each[0], experiment.size * len(variants)
+        self.total = sum(self.each) * self.folds
         metric = experiment.task.main_metric
         self.shown = {  # The label and the style of each history key that is shown.
             "train_loss": ("train loss", "cyan"),
@@ -48,20 +50,23 @@ class _Display(Observer):
         introduce(experiment)
         size = counted(experiment.plan.parameter_count(), "parameter")
         what = f"{self.members} members of {size}" if self.members > 1 else size
+        if len(variants) > 1:
+            what = f"{len(variants)} variants, with {counted(experiment.size, 'member')} each,"
         note(f"Training {what} in {run}")
 
 
 class _PlainLines(_Display):
     def epoch_ended(self, record: EpochRecord) -> None:
-        every = -(-self.epochs * self.members // _PLAIN_LINES)
-        if record["epoch"] % every == 0 or record["epoch"] == self.epochs:
+        epochs = self.each[record.get("member", 0) // self.folds]
+        every = -(-epochs * self.members // _PLAIN_LINES)
+        if record["epoch"] % every == 0 or record["epoch"] == epochs:
             member = f"member {record['member']}  " if "member" in record else ""
             scores = (
                 f"{name} {spell_number(record[key])}"
                 for key, (name, _) in self.shown.items()
                 if key in record
             )
-            where = f"{member}epoch {record['epoch']}/{self.epochs}"
+            where = f"{member}epoch {record['epoch']}/{epochs}"
             note("  ".join([where, *scores, f"{record['seconds']:.2f} s"]))
 
 
@@ -107,8 +112,9 @@ class _LiveView(_Display):
                 self.live.update(self._view(), refresh=True)
 
     def epoch_ended(self, record: EpochRecord) -> None:
-        with self.lock:
-            self.by_epoch.setdefault(record["epoch"], []).append(record)
+        if record.get("member", 0) < self.folds:  # The chart is of the first variant.
+            with self.lock:
+                self.by_epoch.setdefault(record["epoch"], []).append(record)
 
     def _view(self) -> RenderableType:
         total, done = self.total, sum(self.done.values())

@@ -68,13 +68,26 @@ def _kinds(columns: Sequence[Column]) -> Iterator[tuple[str, str]]:
 
 
 def describe_outcome(outcome: Outcome) -> Iterator[RenderableType]:
-    summary = outcome.summary()
-    best = ", ".join(map(str, outcome.best_epochs))
-    several = len(outcome.best_epochs) > 1
-    yield text(
-        f"Trained {counted(summary['epochs'], 'epoch')} in {spell_duration(outcome.seconds)}, and "
-        f"kept {'epochs' if several else 'epoch'} {best}."
-    )
+    duration, best = spell_duration(outcome.seconds), outcome.best_epochs
+    if outcome.trials > 1:
+        yield text(f"Trained {counted(outcome.trials, 'trial')} in {duration}.")
+    elif len(outcome.model.variants) > 1:
+        yield text(f"Trained {counted(len(best), 'member')} in {duration}.")
+    else:
+        kept = f"{'epochs' if len(best) > 1 else 'epoch'} {', '.join(map(str, best))}"
+        epochs = counted(outcome.summary()["epochs"], "epoch")
+        yield text(f"Trained {epochs} in {duration}, and kept {kept}.")
+    yield from describe_model(outcome)
+
+
+def describe_model(outcome: Outcome) -> Iterator[RenderableType]:
+    variants = outcome.model.variants
+    several = len(outcome.model.members) > len(variants)
+    if len(variants) > 1:
+        weights = ", ".join(
+            f"{own.weight / sum(m.weight for m in variants):.0%}" for own in variants
+        )
+        yield text(f"The model averages {len(variants)} variants, with weights of {weights}.")
     if outcome.validation is not None:
         scores = (
             f"{name} {spell_number(outcome.validation[name])}"
@@ -112,6 +125,12 @@ def describe_stack(summary: dict[str, Any]) -> Iterator[RenderableType]:
     yield text(
         f"\n{counted(summary['parameters'], 'parameter')}{members}; loss: {summary['loss']}."
     )
+    if len(variants := summary["variants"]) > 1:
+        yield text(f"That is the first of the {len(variants)} variants that are averaged:\n")
+        weights = ("" if own["weight"] is None else f"{own['weight']:.0%}" for own in variants)
+        pairs = zip(variants, weights, strict=True)
+        lines = ((own["stack"], f"{own['parameters']:,}", weight) for own, weight in pairs)
+        yield table(["stack", "parameters", "weight"], lines)
     yield from _encoders(summary["encoders"])
     yield text(
         f"Memory counts weights, gradients and batches of {summary['batch_size']} rows.", "dim"

@@ -120,6 +120,21 @@ class Document:
                 problems.append((error.key, error.message))
         return replace(self, values=values, problems=tuple(problems), settings=())
 
+    def variant(self, settings: Mapping[str, Any]) -> Document:
+        """This document without its ensemble, and with `settings`. It must be `completed`."""
+        values = {name: own for name, own in self.values.items() if name != "ensemble"}
+        return Document(values, self.name, settings=tuple(settings.items()))
+
+    def fixed_keys(self) -> list[str]:
+        """What no variant may change: all that `--set` gives and, beside a recipe, the file too."""
+        keys = [dotted for dotted, _ in self.settings]
+        for name, section in self.values.items() if self.needs_recipe() else ():
+            if isinstance(section, Mapping):
+                keys += [f"{name}.{key}" for key in section]
+            elif section is not None:
+                keys.append(name)
+        return [key.removesuffix(".type") for key in keys]  # Another type has other options.
+
     def validate(
         self,
         plugins: Plugins = (),
@@ -161,8 +176,7 @@ class Document:
     def _place(self, key: Key) -> tuple[int, str]:
         for dotted, _ in self.settings:
             own = key_of(dotted.removesuffix("+"))
-            related = own[: len(key)] == key[: len(own)]
-            if related and (len(own) <= len(key) or key not in self.lines):
+            if _overlap(own, key) and (len(own) <= len(key) or key not in self.lines):
                 return 0, "--set " if self.label else ""
         if not self.label:
             return 0, ""
@@ -198,6 +212,21 @@ def key_of(dotted: str) -> Key:
     ):  # Names, which may hold dots.
         return tuple(dotted.split(".", 2))
     return tuple(int(step) if step.removeprefix("-").isdecimal() else step for step in steps)
+
+
+def left_open(settings: Mapping[str, Any], given: Iterable[str]) -> dict[str, Any]:
+    """Those of `settings` that would override none of the `given` keys."""
+    keys = [key_of(dotted) for dotted in given]
+    return {
+        dotted: value
+        for dotted, value in settings.items()
+        if not any(_overlap(key_of(dotted), key) for key in keys)
+    }
+
+
+def _overlap(one: Key, other: Key) -> bool:
+    """Whether two keys are the same, or one lies within the other."""
+    return one[: len(other)] == other[: len(one)]
 
 
 def _with(values: Any, key: Key, value: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pydantic.json_schema import GenerateJsonSchema
 
 from nntrain.config.plugins import Plugins
-from nntrain.config.sections import Config, TrainingOptions
+from nntrain.config.sections import Config, TrainingOptions, Variant
 from nntrain.core.options import Choice, Options
 from nntrain.data.encoding.augmentation import Augmentation
 from nntrain.data.options import DataOptions
@@ -85,6 +85,7 @@ def markdown() -> str:
         ("data", DataOptions),
         ("training", TrainingOptions),
         ("training.augment", Augmentation),
+        ("ensemble", Variant),
     ):
         blocks += [f"## {title}", _table(kind)]
     for title, family in FAMILIES.items():

@@ -17,6 +17,8 @@ from nntrain.schedules import Constant, Schedule
 from nntrain.tasks import TASKS
 from nntrain.tasks.thresholds import read_threshold
 
+MOST_VARIANTS = 100
+
 Threshold = Annotated[float | str, BeforeValidator(read_threshold)]
 if TYPE_CHECKING:
     Monitor = str
@@ -28,6 +30,12 @@ class TrainingOptions(Options):
     """How long to train, and what to keep."""
 
     epochs: int = option(30, "Passes over the training rows.", gt=0, le=1_000_000)
+    steps_per_epoch: int | None = option(
+        None,
+        "End each epoch after this many steps, if the rows would give more.",
+        gt=0,
+        exclude_if=lambda steps: steps is None,
+    )
     batch_size: int = option(128, "Rows in each step.", gt=0)
     seed: int = option(0, "Decides the split, the first weights, shuffling and dropout.", ge=0)
     patience: int | None = option(None, "Stop after this many epochs without a new best.", gt=0)
@@ -60,6 +68,17 @@ class TrainingOptions(Options):
     )
 
 
+class Variant(Options):
+    """One of the configs that an ensemble combines. All are trained on the same folds."""
+
+    weight: float | None = option(
+        None, "Its share of the answer. Left out, the validation rows choose the shares.", gt=0
+    )
+    settings: dict[str, Any] = option(
+        {}, "How it differs from the rest of the config, in the keys that --set takes."
+    )
+
+
 class Config(Options):
     """Everything that decides a training run."""
 
@@ -78,6 +97,12 @@ class Config(Options):
     )
     training: TrainingOptions = Field(
         default_factory=TrainingOptions, description="How long to train, and what to keep."
+    )
+    ensemble: tuple[Variant, ...] = option(
+        (),
+        "Variants of this config to train in its place, and to average.",
+        max_length=MOST_VARIANTS,
+        exclude_if=lambda ensemble: not ensemble,
     )
     search: dict[str, Any] = option({}, "What `tune` varies. Other commands pass over it.")
 
@@ -103,3 +128,30 @@ class Config(Options):
                 message = "needs validation rows. Remove it, or give data.validation a share."
                 raise SettingError(message, ("training", name))
         return self
+
+    @model_validator(mode="after")
+    def _weights_can_be_had(self) -> Self:
+        unweighted = [index for index, own in enumerate(self.ensemble) if own.weight is None]
+        if unweighted and len(unweighted) < len(self.ensemble):
+            message = "has no weight, but others do. Give a weight to all, or to none."
+            raise SettingError(message, ("ensemble", unweighted[0]))
+        if unweighted and not self.data.validation:
+            message = "needs validation rows to choose its weights. Give each variant a weight."
+            raise SettingError(message, ("ensemble",))
+        return self
+
+    def changes_from(self, base: Config) -> dict[str, Any]:
+        """The settings that turn `base` into this config, apart from its ensemble."""
+        ours, theirs = (own.model_dump(mode="json") for own in (self, base))
+        short, changes = self.model_dump(mode="json", exclude_defaults=True), {}
+        if ours["model"] != theirs["model"]:
+            changes["model"] = short["model"]
+        for name in ("data", "loss", "optimizer", "schedule", "training"):
+            section, other = getattr(self, name), getattr(base, name)
+            if type(section) is not type(other):
+                changes[name] = section.spec(exclude_defaults=True)
+                continue
+            for key in type(section).model_fields:
+                if (value := ours[name].get(key)) != theirs[name].get(key):
+                    changes[f"{name}.{key}"] = value if key in ours[name] else getattr(section, key)
+        return changes

@@ -62,7 +62,9 @@ def dump_yaml(values: Mapping[str, Any], comments: Mapping[str, str] | None = No
             "# " + "".join(filter(str.isprintable, line))
             for line in (comments or {}).get(name, "").splitlines()
         ]
-        if isinstance(value, list):
+        if name == "ensemble":
+            lines += [f"{name}:", *(line for own in value for line in _variant_lines(own))]
+        elif isinstance(value, list):
             lines += [f"{name}:", *_stack_lines(value, "  ")]
         elif isinstance(value, dict) and value and "type" not in value:
             lines += [f"{name}:", *(f"  {_inline(k)}: {_inline(v)}" for k, v in value.items())]
@@ -83,6 +85,18 @@ def _stack_lines(layers: list[Any], indent: str) -> Iterator[str]:
                 yield from (start, *_stack_lines(value, indent + "    "))
             else:
                 yield f"{start} {_inline(value)}"
+
+
+def _variant_lines(variant: Mapping[str, Any]) -> Iterator[str]:
+    weight, settings = variant.get("weight"), variant.get("settings", {})
+    if weight is not None:
+        yield f"  - weight: {_inline(weight)}"
+    yield f"  {'-' if weight is None else ' '} settings:{'' if settings else ' {}'}"
+    for key, value in settings.items():
+        if key == "model":
+            yield from ("      model:", *_stack_lines(value, " " * 8))
+        else:
+            yield f"      {_inline(key)}: {_inline(value)}"
 
 
 def _choice(value: Any) -> str:

@@ -210,10 +210,11 @@ class _Roles(Options):
         True, "Whether copies of a row, and rows that share an id that is no input, share a fold."
     )
     columns: dict[str, Kind] = option({}, "Kinds by column name, in place of those inferred.")
-    numbers: Literal["standard", "bins", "shared", "raw"] | None = option(
+    numbers: Literal["standard", "robust", "bins", "shared", "raw"] | None = option(
         None,
         "`standard` scales each column or channel, and `shared` all alike, as suits pixels. "
-        "`bins` adds a piecewise-linear encoding. By default it follows the data and first layer.",
+        "`robust` scales a column by its quartiles, and cuts off outliers. `bins` adds a "
+        "piecewise-linear encoding to that. By default it follows the data and first layer.",
     )
     bins: int = option(32, "The most bins for one column.", ge=1, le=1024)
     one_hot: int = option(

@@ -21,7 +21,7 @@ from nntrain.data.sentinels import refuse_sentinel
 from nntrain.evaluation.evaluation import Evaluation
 from nntrain.model import Model
 from nntrain.runs.checkpoint import Checkpoint
-from nntrain.runs.data import folds_of, read_data
+from nntrain.runs.data import folds_of, read_data, with_repeats
 from nntrain.runs.folder import Run
 from nntrain.runs.held_out import HeldOut
 from nntrain.tasks import Results
@@ -58,10 +58,10 @@ def evaluate(
         read = read_data(config, plugins)
     fix = "Its validation rows are no longer known. Name the data to score."
     read.require_unchanged(origin.fingerprints, config.data, fix)
-    folds = folds_of(config, read)
+    folds = with_repeats(folds_of(config, read), config, read)
     memory_mb = config.data.memory_mb
     validation = model.features.applied(model.schema, read.validation, memory_mb, remember=True)
-    held_out = HeldOut(validation, read.train, folds, checkpoint.members)
+    held_out = HeldOut(validation, read.train, folds, checkpoint.members, checkpoint.cross_fitted)
     rows = held_out.rows(model)
     sample = subsample(np.arange(len(rows)), _sample_size(validation.x))
     sample_folds = [
@@ -69,7 +69,7 @@ def evaluate(
         for fold in folds
     ]
     shown_rows, subject = validation.take(rows[sample]), "validation rows"
-    if len(folds) > 1:
+    if config.training.folds > 1:
         subject += ", each scored by the member that held it out"
 
     def identify(positions: Array) -> list[dict[str, str]]:

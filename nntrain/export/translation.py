@@ -21,14 +21,14 @@ def translate(model: Model) -> bytes:
     onnx, schema, task = GraphBuilder(), model.schema, model.task
     parts = [own.export(input_name(own), schema.missing, onnx) for own in schema.inputs]
     x = _with_features(onnx, parts, model)
-    scores = _mean(onnx, [_scores(onnx, x, member, model) for member in model.members])
+    scores = _mean(onnx, [_scores(onnx, x, member, model) for member in model.members], model)
     estimates, shape = task.export_estimates(scores, model.decision, onnx)
     if any(member.trends for member in model.members):
         x = _side_by_side(onnx, parts)
         each = [
             m.trends.export(estimates, x, onnx) if m.trends else estimates for m in model.members
         ]
-        estimates = _mean(onnx, each)
+        estimates = _mean(onnx, each, model)
     metadata = task.export_metadata(model.decision) | schema.export_metadata()
     for block in features.blocks:
         metadata |= block.extractor.export_metadata()
@@ -60,13 +60,14 @@ def _side_by_side(onnx: GraphBuilder, parts: list[str]) -> str:
     return parts[0] if len(parts) == 1 else onnx.Concat(*parts, axis=1)
 
 
-def _mean(onnx: GraphBuilder, parts: list[str]) -> str:
-    return onnx.Div(functools.reduce(onnx.Add, parts), np.float64(len(parts)))
+def _mean(onnx: GraphBuilder, parts: list[str], model: Model) -> str:
+    weights = np.array([member.weight for member in model.members], np.float64)
+    return functools.reduce(onnx.Add, map(onnx.Mul, parts, weights / weights.sum(), strict=True))
 
 
 def _scores(onnx: GraphBuilder, x: str, member: Member, model: Model) -> str:
     # The fast engine fuses layers, so they are taken from a network that runs each as written.
     network = member.network.rebuilt(engine="numpy")
     outputs = onnx.network(network, member.encoder.export(x, onnx))
-    scores = model.task.export_scores(model.head, outputs, network.output_shape, onnx)
+    scores = model.task.export_scores(member.head, outputs, network.output_shape, onnx)
     return onnx.Add(onnx.Mul(onnx.Cast(scores, to=np.float64), member.scale), member.offset)

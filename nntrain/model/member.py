@@ -1,5 +1,6 @@
 """One network of a model, from rows to its outputs."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -12,6 +13,7 @@ from nntrain.data.encoding.scaler import Scaler
 from nntrain.layers.steps import real_lengths
 from nntrain.model.trends import Trends
 from nntrain.network import Network
+from nntrain.network.head import Head
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Member:
     """One member of an ensemble: a network, with what was fitted on its training rows."""
 
     fold: int
+    head: Head
     encoder: Encoder
     network: Network
     scale: Array
@@ -26,6 +29,10 @@ class Member:
     """Scores are multiplied by `scale` and shifted by `offset`. That restores a target's units,
     or removes the bias that class weights cause."""
     trends: Trends | None = None
+    variant: int = 0
+    """The place of its config in the run's `ensemble`."""
+    weight: float = 1.0
+    """What it counts for, against the other members."""
     _longer: dict[tuple[int, int], Member] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
@@ -84,3 +91,26 @@ class Member:
         member = self._longer[steps, thread]
         member.network.arena.values[...] = self.network.arena.values  # Training may have gone on.
         return member
+
+
+def weighted_mean(members: Sequence[Member], value_of: Callable[[Member], Array]) -> Array:
+    first, *others = members
+    total = first.weight * value_of(first)
+    for member in others:
+        total += member.weight * value_of(member)
+    return np.asarray(total / sum(member.weight for member in members))
+
+
+def by_fold(members: Sequence[Member]) -> dict[int, list[Member]]:
+    """The members of each fold: one for each variant."""
+    folds = dict.fromkeys(member.fold for member in members)
+    return {fold: [member for member in members if member.fold == fold] for fold in folds}
+
+
+def extended(members: Sequence[Member], estimates: Array, x: Array) -> Array:
+    """The estimates for the rows of x, with the members' trends added."""
+    if not any(member.trends for member in members):
+        return estimates
+    return weighted_mean(
+        members, lambda m: m.trends.extend(estimates, x) if m.trends else estimates
+    )

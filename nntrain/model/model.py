@@ -20,10 +20,11 @@ from nntrain.features import Features
 from nntrain.layers import Dense
 from nntrain.model.generation import Sampling, next_tokens, prompt_tokens
 from nntrain.model.intervals import Intervals
-from nntrain.model.member import Member
+from nntrain.model.member import Member, extended, weighted_mean
 from nntrain.model.reasons import reason_columns
 from nntrain.network.continuing import Continuation, continuation_of
 from nntrain.network.head import Head
+from nntrain.network.summary import stack_summary
 from nntrain.tasks import Decision, Results, Task
 from nntrain.tasks.thresholds import read_threshold
 
@@ -36,7 +37,6 @@ class Model:
     """Rows to predict are a path, an array, a pandas or Polars frame, or a list of dicts."""
 
     schema: Schema
-    head: Head
     members: Sequence[Member]
     baseline: tuple[float, ...]
     """The training rows' class shares or mean: the answer of a model that knows nothing."""
@@ -58,7 +58,22 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = self.members, self.baseline, self.decision, self.validation_members, self.features
-        return Model, (self.schema, self.head, *parts, self.intervals, self.background)
+        return Model, (self.schema, *parts, self.intervals, self.background)
+
+    @property
+    def head(self) -> Head:
+        """The first member's stack and loss."""
+        return self.members[0].head
+
+    @property
+    def variants(self) -> list[Member]:
+        """One member of each of the ensemble's variants."""
+        return [member for member in self.members if member.fold == self.members[0].fold]
+
+    def first_variant(self) -> Model:
+        """Only the members that have the first one's config."""
+        own = [member for member in self.members if member.variant == self.members[0].variant]
+        return replace(self, members=own, validation_members=())
 
     @cached_property
     def task(self) -> Task:
@@ -70,14 +85,18 @@ class Model:
         labels = self.task.labels()
         return None if labels is None else list(labels.tolist())
 
-    @property
-    def written(self) -> tuple[Head, Shape]:
+    def summary(self, rows: int) -> dict[str, Any]:
+        """Its stacks as plain data, with memory for batches of `rows`."""
+        variants = [(*self._written(own), own.weight) for own in self.variants]
+        return stack_summary(variants, len(self.members) // len(variants), rows)
+
+    def _written(self, member: Member) -> tuple[Head, Shape]:
         """The stack with any frozen first layer that the members share, and its input's shape."""
         if not self.features.begins_stack or len(self.schema.used) > 1:
-            return self.head, self.members[0].encoder.shape
+            return member.head, member.encoder.shape
         first, blocks = self.features.backbones[0], self.features.blocks
         shape = blocks[0].extractor.shape if blocks else first.shape
-        return replace(self.head, stack=(first.layer, *self.head.stack[1:])), shape
+        return replace(member.head, stack=(first.layer, *member.head.stack[1:])), shape
 
     def predict(self, rows: Any) -> Array:
         """A class or a number for each row; several numbers where the target has several."""
@@ -211,10 +230,9 @@ class Model:
 
         def work(some: slice, thread: int) -> None:
             rows = np.arange(some.start, some.stop)
-            first, *others = (
-                self.scores(m, m.block_outputs(x, rows, thread)) for m in self.members
+            mean = weighted_mean(
+                self.members, lambda m: self.scores(m, m.block_outputs(x, rows, thread))
             )
-            mean = sum(others, first) / len(self.members)
             result[some.start * answers : some.stop * answers] = self.finish(mean)
 
         with self._busy.lock:
@@ -224,7 +242,7 @@ class Model:
             outside = (x < edges[0]) | (x > edges[1])
             if np.count_nonzero(outside):
                 rows = outside.any(axis=1)
-                result[rows] = self._extended(result[rows], x[rows])
+                result[rows] = extended(self.members, result[rows], x[rows])
         return result
 
     @property
@@ -312,14 +330,14 @@ class Model:
         parts = [self.task.results(truth[some], constant[some], Decision()) for some in blocks]
         return Results.joined(parts)
 
-    def member_scores(self, member: Member, x: Array, rows: Array) -> Array:
+    def mean_scores(self, members: Sequence[Member], x: Array, rows: Array) -> Array:
         with self._busy.lock:
-            return self.scores(member, member.outputs(x, rows))
+            return weighted_mean(members, lambda m: self.scores(m, m.outputs(x, rows)))
 
     def scores(self, member: Member, outputs: Array) -> Array:
         outputs = outputs.reshape(-1, math.prod(outputs.shape[1:]) // self.task.answers)
         outputs = outputs.astype(np.float64, order=_order(self.task.width))
-        scores: Array = self.task.scores(self.head, outputs) * member.scale + member.offset
+        scores: Array = self.task.scores(member.head, outputs) * member.scale + member.offset
         return scores
 
     def finish(self, scores: Array) -> Array:
@@ -331,10 +349,6 @@ class Model:
         """Between these, no member's trends add anything."""
         edges = [member.trends.edges for member in self.members if member.trends is not None]
         return (np.max(edges, axis=0)[0], np.min(edges, axis=0)[1]) if edges else None
-
-    def _extended(self, estimates: Array, x: Array) -> Array:
-        each = [m.trends.extend(estimates, x) if m.trends else estimates for m in self.members]
-        return np.asarray(np.mean(each, axis=0))
 
     def _for_all(self, rows: Any, convert: Callable[[Array], Array]) -> Array:
         parts = [

@@ -38,6 +38,6 @@ def published_model(name: str, threads: int | None = None, engine: Engine = "fas
     task = Language(name="text", classes=(), width=width, shape=shape)
     schema = TextSchema(target=task, vocabulary=blueprint.tokenizer, encoding="utf-8")
     encoder = Scaler.fit(np.zeros((1, *shape)), np.arange(1), "raw")
-    member = Member(0, encoder, network, np.ones(1), np.zeros(1), None)
     head = task.fit_head((layer,), None, shape)
-    return Model(schema, head, [member], (1 / width,) * width, Decision())
+    member = Member(0, head, encoder, network, np.ones(1), np.zeros(1))
+    return Model(schema, [member], (1 / width,) * width, Decision())

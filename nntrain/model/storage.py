@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+from pydantic import PositiveFloat
 
 from nntrain.config.plugins import PluginSource, load_plugins, select_plugins
 from nntrain.core import tensorfile
@@ -26,7 +27,7 @@ from nntrain.layers import Pretrained
 from nntrain.layers.base import Stack
 from nntrain.losses import Loss
 from nntrain.model.intervals import Intervals
-from nntrain.model.member import Member
+from nntrain.model.member import Member, by_fold
 from nntrain.model.migrations import MIGRATIONS
 from nntrain.model.model import Model
 from nntrain.model.trends import Trends
@@ -44,13 +45,21 @@ class _SavedBackbone(Options):
     shape: Shape
 
 
-class _Description(Options):
-    plugins: tuple[str, ...]
-    data: AnySchema
+class _SavedVariant(Options):
     stack: Stack
     loss: Annotated[Loss, Loss.field()]
     link: Link | None
     encoder: str
+    variant: int = 0
+    weight: PositiveFloat = 1.0
+
+
+class _Description(_SavedVariant):
+    """It describes the first variant, and lists any others."""
+
+    other_variants: tuple[_SavedVariant, ...] = ()
+    plugins: tuple[str, ...]
+    data: AnySchema
     folds: tuple[int, ...]
     validation_members: tuple[int, ...] = ()
     baseline: tuple[float, ...]
@@ -61,16 +70,15 @@ class _Description(Options):
 
 
 def save(model: Model, path: Path) -> None:
-    first, features = model.members[0], model.features
+    (first, *others), features = model.variants, model.features
+    plugins = (own.head.plugin_names(own.encoder.shape) for own in model.variants)
     description = _Description.model_construct(
-        plugins=model.head.plugin_names(first.encoder.shape),
+        **_variant_of(first),
+        other_variants=tuple(_SavedVariant.model_construct(**_variant_of(own)) for own in others),
+        plugins=tuple(sorted(set().union(*plugins))),
         data=model.schema,
-        stack=model.head.stack,
-        loss=model.head.loss,
-        link=model.head.link,
-        encoder=first.encoder.kind,
-        folds=tuple(member.fold for member in model.members),
-        validation_members=tuple(member.fold for member in model.validation_members),
+        folds=tuple(by_fold(model.members)),
+        validation_members=tuple(by_fold(model.validation_members)),
         baseline=model.baseline,
         decision=model.decision,
         blocks=tuple(features.blocks),
@@ -89,12 +97,23 @@ def save(model: Model, path: Path) -> None:
     for member in everyone:
         weights = member.network.arena.named(member.network.arena.values)
         own = {name: values for name, values in weights.items() if name not in shared}
-        tensors |= prefixed(f"{member.fold}/weights", own)
-        tensors |= prefixed(f"{member.fold}/encoder", member.encoder.tensors())
-        tensors |= prefixed(str(member.fold), {"scale": member.scale, "offset": member.offset})
+        prefix = _prefix(member.variant, member.fold)
+        tensors |= prefixed(f"{prefix}/weights", own)
+        tensors |= prefixed(f"{prefix}/encoder", member.encoder.tensors())
+        tensors |= prefixed(prefix, {"scale": member.scale, "offset": member.offset})
         if member.trends is not None:
-            tensors |= prefixed(f"{member.fold}/trends", member.trends.tensors())
+            tensors |= prefixed(f"{prefix}/trends", member.trends.tensors())
     tensorfile.write(path, "model", description.model_dump(mode="json"), tensors)
+
+
+def _variant_of(member: Member) -> dict[str, Any]:
+    head = {"stack": member.head.stack, "loss": member.head.loss, "link": member.head.link}
+    own = {"encoder": member.encoder.kind, "variant": member.variant, "weight": member.weight}
+    return head | own
+
+
+def _prefix(variant: int, fold: int) -> str:
+    return f"{variant}.{fold}" if variant else str(fold)
 
 
 def _shared_weights(members: Sequence[Member]) -> dict[str, Array]:
@@ -106,7 +125,7 @@ def _shared_weights(members: Sequence[Member]) -> dict[str, Array]:
         for name, values in first.items()
         if others
         and not arenas[0].entries[name].is_trained
-        and all(np.array_equal(values, own[name]) for own in others)
+        and all(name in own and np.array_equal(values, own[name]) for own in others)
     }
 
 
@@ -122,7 +141,6 @@ def load(
     with tensorfile.reading(path, "model", MIGRATIONS) as (raw, tensors):
         needed = select_plugins(offered, raw["plugins"], shown(path))
         saved = _Description.model_validate(raw, context=needed)
-        head = Head(saved.stack, saved.loss, saved.link)
         backbones = []
         for index, backbone in enumerate(saved.backbones):
             weights = under(f"backbones/{index}", tensors)
@@ -130,10 +148,11 @@ def load(
             backbones.append(Backbone(backbone.layer, backbone.shape, weights, threads, engine))
         features = Features(saved.blocks, backbones, saved.backbone_begins_stack)
         plain = (len(saved.data.inputs),) if saved.blocks else saved.data.shape
-        members = []
-        for fold in (*saved.folds, *saved.validation_members):
-            own = under(str(fold), tensors)
-            encoder = _ENCODERS[saved.encoder](**under("encoder", own))
+
+        def member(variant: _SavedVariant, fold: int) -> Member:
+            head = Head(variant.stack, variant.loss, variant.link)
+            own = under(_prefix(variant.variant, fold), tensors)
+            encoder = _ENCODERS[variant.encoder](**under("encoder", own))
             weights = under("weights", own) | under("shared", tensors)
             if not encoder.fits(features.shape(saved.data)):
                 raise ValueError("its encoder does not fit its columns")
@@ -150,16 +169,21 @@ def load(
                 weights=weights,
             )
             network.arena.fill(network.arena.values, weights)
-            members.append(Member(fold, encoder, network, own["scale"], own["offset"], trends))
+            fitted = encoder, network, own["scale"], own["offset"], trends
+            return Member(fold, head, *fitted, variant.variant, variant.weight)
+
         if not saved.folds:
             raise ValueError("it has no members")
-        members, validation_members = members[: len(saved.folds)], members[len(saved.folds) :]
+        members, validation_members = (
+            [member(variant, fold) for variant in (saved, *saved.other_variants) for fold in folds]
+            for folds in (saved.folds, saved.validation_members)
+        )
         parts = saved.baseline, saved.decision, validation_members, features
         found = (
             under(f"intervals/{i}", tensors) for i, _ in enumerate(saved.data.target.numbers())
         )
         intervals = [Intervals(**arrays) for arrays in found if arrays]
-        return Model(saved.data, head, members, *parts, intervals, tensors.get("background"))
+        return Model(saved.data, members, *parts, intervals, tensors.get("background"))
 
 
 def _require_weights(path: Path, stack: Stack, shape: Shape, weights: dict[str, Array]) -> None:

@@ -1,10 +1,13 @@
 """Choosing between recipes, by pilots on the same validation rows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
 from nntrain.config import Config
+from nntrain.core.machine import thread_count
 from nntrain.data.dataset import subsample
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
@@ -27,6 +30,14 @@ class Comparison:
         if self.pilots is None or len(candidates) == 1:
             return candidates[0]
         losses: list[float] = []
+        if not self.data.schema.content_columns and self.pilots.engine == "fast":
+            # With no features to make, each pilot has one thread, so they train side by side.
+            with ThreadPoolExecutor(thread_count(self.pilots.threads)) as pool:
+                list(
+                    pool.map(
+                        partial(self._loss, pilots=self.pilots), map(self.complete, candidates)
+                    )
+                )
         for candidate in candidates:
             if not may_skip or len(losses) < 2 or losses[0] > _FAR_BETTER * losses[-1]:
                 losses.append(self._loss(self.complete(candidate), self.pilots))

@@ -11,15 +11,25 @@ _VALIDATION_TOKENS, _MOST_VALIDATION_TOKENS = 5_000, 200_000
 _SIZES = ((100_000, 64, 3), (10_000_000, 128, 4), (100_000_000, 256, 4))
 """Up to this many tokens: the width, and the number of blocks."""
 _LARGEST = 384, 6
+_LADDER = ((64, 2), (64, 3), (96, 4), (128, 4), (192, 4), (256, 4), (384, 6), (512, 8))
+_TOKENS_PER_WEIGHT = 8
+"""With a budget, the network is the largest of the ladder that can train on this many."""
 _HEAD_WIDTH = 32
 
 
-def language_recipe(schema: Schema, windows: int) -> Recipe:
+def language_recipe(schema: Schema, windows: int, effort: float | None = None) -> Recipe:
+    """With `effort`, it is sized for that many times the usual amount of training."""
     context = schema.target.answers
     tokens = windows * context
     width, blocks = next((size[1:] for size in _SIZES if tokens <= size[0]), _LARGEST)
     epochs = between(1, round(_TOKENS_TO_TRAIN / tokens), 20)
-    dropout = [{"type": "dropout", "rate": 0.1}] if epochs > 7 else []
+    passes: float = epochs
+    if effort is not None:
+        work = effort * epochs * tokens * _weights(width, blocks)
+        fitting = [own for own in _LADDER if work >= _TOKENS_PER_WEIGHT * _weights(*own) ** 2]
+        width, blocks = (fitting or _LADDER[:1])[-1]
+        passes = work / _weights(width, blocks) / tokens
+    dropout = [{"type": "dropout", "rate": 0.2 if passes > 20 else 0.1}] if passes > 7 else []
 
     def residual(*layers: Any) -> dict[str, Any]:
         return {"type": "residual", "layers": ["rms_norm", *layers, *dropout]}
@@ -47,3 +57,7 @@ def language_recipe(schema: Schema, windows: int) -> Recipe:
             "batch_size": between(1, min(_TOKENS_IN_A_STEP / context, windows / 20), 64),
         },
     }
+
+
+def _weights(width: int, blocks: int) -> int:
+    return 12 * blocks * width**2

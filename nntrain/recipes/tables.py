@@ -1,6 +1,7 @@
 """The recipe for tables, and for arrays that are not images: an ensemble of small MLPs."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,17 @@ _MOST_FIRST_WEIGHTS = 1_000_000
 """With very many columns, the first layer is narrower, which keeps the model small."""
 
 
-def hidden_layers(schema: Schema, rows: int) -> list[Any]:
+def hidden_layers(
+    schema: Schema, rows: int, widths: Sequence[int] = (128, 128, 128), activation: str = "silu"
+) -> list[Any]:
     layers: list[Any] = []
-    width = 128 if rows < 100_000 else 256
-    first = between(16, _MOST_FIRST_WEIGHTS / math.prod(schema.shape), width)
-    for kind, units in (("scaled_dense", first), ("dense", width), ("dense", width)):
-        layers += [{"type": kind, "units": units}, "silu"]
+    for width in (own if rows < 100_000 else 2 * own for own in widths):
+        if layers:
+            layers.append({"type": "dense", "units": width})
+        else:
+            units = between(16, _MOST_FIRST_WEIGHTS / math.prod(schema.shape), width)
+            layers.append({"type": "scaled_dense", "units": units})
+        layers.append(activation)
         if rate := schema.target.recipe_dropout:
             layers.append({"type": "dropout", "rate": rate})
     return layers
@@ -28,7 +34,8 @@ def hidden_layers(schema: Schema, rows: int) -> list[Any]:
 def table_recipe(schema: Schema, rows: int) -> Recipe:
     numbers, flat = schema.continuous_values(), len(schema.shape) == 1
     batch = 64 if rows < 2_000 else 128 if rows < 8_000 else 256 if rows < 200_000 else 512
-    epochs = between(3, 5_000_000 / rows, max(30, 800 / math.ceil(0.83 * rows / batch)))
+    steps = max(3, math.ceil(0.83 * rows / batch))  # Shorter epochs would be mostly validation.
+    epochs = between(3, 5_000_000 / rows, max(30, 800 / steps))
     model: list[Any] = [] if flat else ["flatten"]
     model += [*hidden_layers(schema, rows), {"type": "dense", "init": "lecun_uniform"}]
     return {

@@ -16,7 +16,6 @@ from nntrain.evaluation import evaluate
 from nntrain.evaluation.evaluation import FITTED_HERE
 from nntrain.evaluation.importance import column_importance
 from nntrain.model import load
-from nntrain.network.summary import stack_summary
 from nntrain.report import Scoring, plots
 from nntrain.report.attention import attention_maps
 from nntrain.report.effects import effect_plots
@@ -59,7 +58,7 @@ def _run(path: Path, scoring: Scoring) -> dict[str, Any]:
     section: dict[str, Any] = {
         "name": shown(path),
         "history": history,
-        "stack": stack_summary(*model.written, len(model.members), 1),
+        "stack": model.summary(1),
         "config": run.config.read_text("utf-8", "replace")
         if history and run.config.is_file()
         else "",

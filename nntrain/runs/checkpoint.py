@@ -76,8 +76,11 @@ class Origin(Options):
 class Checkpoint:
     origin: Origin
     members: dict[int, Snapshot]
+    """By number: the folds of the first variant, then those of the next."""
     state: Literal["stopped", "diverged", "finished"] = "stopped"
     validation: Metrics | None = None
+    cross_fitted: Array | None = None
+    """An ensemble's scores of the validation rows: see `HeldOut`."""
 
     def save(self, path: Path) -> None:
         members = dict(sorted(self.members.items()))
@@ -88,6 +91,8 @@ class Checkpoint:
             "members": {str(fold): own.position.model_dump() for fold, own in members.items()},
         }
         tensors: dict[str, Array] = {}
+        if self.cross_fitted is not None:
+            tensors["cross_fitted"] = self.cross_fitted
         for fold, snapshot in members.items():
             tensors |= prefixed(str(fold), snapshot.tensors)
         tensorfile.write(path, "checkpoint", description, tensors)
@@ -100,8 +105,16 @@ class Checkpoint:
                 for fold, position in description["members"].items()
             }
             origin = Origin.model_validate(description["origin"])
-            return Checkpoint(origin, members, description["state"], description["validation"])
+            ending = description["state"], description["validation"], tensors.get("cross_fitted")
+            return Checkpoint(origin, members, *ending)
 
     def history(self) -> list[dict[str, Any]]:
-        positions = (own.position for _, own in sorted(self.members.items()))
-        return [line for position in positions if not position.refit for line in position.history]
+        """A trainer knows only its fold, so the members of later variants are numbered here."""
+        positions = {
+            key: own.position for key, own in self.members.items() if not own.position.refit
+        }
+        return [
+            line | {"member": number} if len(positions) > 1 else line
+            for number, position in sorted(positions.items())
+            for line in position.history
+        ]

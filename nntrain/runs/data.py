@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+
 from nntrain.config import Config
 from nntrain.config.plugins import Plugins
 from nntrain.core.errors import SettingError
@@ -38,6 +40,14 @@ def data_key(config: Config) -> str:
 
 def folds_of(config: Config, data: TrainingData) -> list[Fold]:
     return data.folds(config.data, config.training.folds, config.training.seed)
+
+
+def with_repeats(folds: list[Fold], config: Config, data: TrainingData) -> list[Fold]:
+    """With a split by time, each fold is followed by one that repeats its training on all rows."""
+    if not config.data.refits:
+        return folds
+    rows = np.arange(len(data.train))
+    return folds + [Fold(rows, rows[:0], first) for first in range(len(folds))]
 
 
 def _keeps_constant_columns(config: Config) -> bool:

@@ -3,17 +3,19 @@
 import itertools
 import json
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from nntrain.core.errors import InputError
-from nntrain.core.files import MODEL_FILE, shown, write_text, writing_to
+from nntrain.core.files import MODEL_FILE, rename, shown, write_text, writing_to
 from nntrain.runs.checkpoint import Checkpoint
 
 RUNS_FOLDER = Path("runs")
+_WHOLE = "whole"
 
 EpochRecord = dict[str, Any]
 """A line of the history."""
@@ -72,6 +74,11 @@ class Run:
         return self.folder / "checkpoint.safetensors"
 
     @property
+    def trials(self) -> Path:
+        """What `train --minutes` needs in order to go on. It is removed when the time is up."""
+        return self.folder / ".trials"
+
+    @property
     def files(self) -> tuple[Path, ...]:
         return self.config, self.history, self.checkpoint, self.model
 
@@ -95,6 +102,29 @@ class Run:
             return not Checkpoint.load(self.checkpoint).members
         except InputError:
             return False
+
+    @contextmanager
+    def replaced(self) -> Iterator[Run]:
+        """Give an empty run, whose files then take the place of this one's."""
+        shutil.rmtree(self._draft.folder, ignore_errors=True)
+        yield self._draft
+        write_text(self._draft.folder / _WHOLE, "")
+        self.finish_replacing()
+
+    def finish_replacing(self) -> None:
+        """Each step can be repeated, so a kill between them loses nothing."""
+        if not (self._draft.folder / _WHOLE).exists():
+            return
+        with writing_to(self.folder):
+            # Only the run's own files are replaced, as users keep others beside them.
+            for new, old in zip(self._draft.files, self.files, strict=True):
+                if new.exists():
+                    rename(new, old)
+            shutil.rmtree(self._draft.folder)
+
+    @property
+    def _draft(self) -> Run:
+        return Run(self.folder / ".next")
 
     def append_history(self, record: Mapping[str, Any]) -> None:
         with writing_to(self.history), self.history.open("a", encoding="utf-8") as file:

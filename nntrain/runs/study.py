@@ -1,11 +1,13 @@
 """The folder of a hyperparameter search, and what it holds."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import pstdev
 from typing import Any
 
 from nntrain.core.errors import InputError, import_extra
@@ -13,6 +15,8 @@ from nntrain.core.files import shown
 from nntrain.core.wording import counted
 from nntrain.runs.folder import Run
 from nntrain.tasks.metrics import HIGHER_IS_BETTER
+
+START = "the starting config"
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,19 @@ class TrialRecord:
     remark: str = ""
     seconds: float = 0.0
     """Of training, on the worker."""
+    jackknife: Sequence[float] = ()
+    """Its score without each of several parts of the validation rows."""
+
+    def summary(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "jackknife"}
+
+    def differs_from(self, other: TrialRecord) -> bool:
+        """Whether by over two standard errors. Both were scored on the same parts of the rows."""
+        differences = [a - b for a, b in zip(self.jackknife, other.jackknife, strict=False)]
+        if len(differences) < 2:
+            return False
+        noise = pstdev(differences) * math.sqrt(len(differences) - 1)
+        return abs((self.score or 0) - (other.score or 0)) > 2 * noise
 
     def spelled(self, key: str) -> str:
         value = self.settings.get(key, "")
@@ -44,6 +61,13 @@ class Board:
     def ranked(self) -> list[TrialRecord]:
         done = (trial for trial in self.trials if trial.state == "complete")
         return sorted(done, key=lambda trial: (trial.score or 0) * (1 if self.lower_wins else -1))
+
+    def best(self) -> TrialRecord:
+        """The best trial that beats the start by more than noise, or else the start."""
+        ranked = self.ranked()
+        if (start := next((own for own in ranked if own.remark == START), None)) is None:
+            return ranked[0]
+        return next(own for own in ranked if own is start or own.differs_from(start))
 
     def tally(self) -> str:
         states = Counter(trial.state for trial in self.trials)
@@ -68,13 +92,13 @@ class Study:
         return Run(self.folder / "best")
 
     @property
-    def draft(self) -> Path:
-        """Where a new best run is written, before its files are moved into `best_run`."""
-        return self.folder / ".best"
+    def trials(self) -> Path:
+        """Where the finished trials' weights are kept, for the ensemble."""
+        return self.folder / "trials"
 
     def require_unused(self) -> None:
         """A new study may replace nothing that is already in its folder."""
-        for path in (self.best_run.folder, self.best_config, self.draft):
+        for path in (self.best_run.folder, self.best_config, self.trials):
             if os.path.lexists(path):
                 raise InputError(
                     f"{shown(path)}: does not belong to a study, and is never overwritten. Choose "

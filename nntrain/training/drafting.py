@@ -13,6 +13,8 @@ from nntrain.training.experiment import Experiment
 _COMMENTS = {
     "model": "The last dense takes its units from the data. `nntrain layers` lists the others.",
     "optimizer": "`nntrain tune` on this file searches for better settings.",
+    "ensemble": "Each entry is the config above, with changes. All are trained, and averaged.\n"
+    "To train only the config above, delete this section.",
 }
 _TRAINING_COMMENTS = {
     "folds": "folds: members that each hold out their own part of the rows, and are averaged.",
@@ -29,8 +31,10 @@ def draft_config(experiment: Experiment, folder: Path) -> str:
             values["data"][name] = _relative(values["data"][name], folder)
     if values["model"][0]["type"] == "embedding":
         del values["model"][0]["tokens"]
-    if values["model"][-1]["type"] == "dense":
-        del values["model"][-1]["units"]
+    others = (own.get("settings", {}).get("model") for own in values.get("ensemble", ()))
+    for stack in filter(None, (values["model"], *others)):
+        if stack[-1]["type"] == "dense":
+            del stack[-1]["units"]
     rows = counted(len(experiment.data.train), experiment.data.schema.sample_name)
     found = [f"{rows}. Paths are relative to this file."]
     if columns := experiment.data.schema.all_columns:

@@ -20,7 +20,7 @@ from nntrain.network import Network, planning
 from nntrain.network.head import Head
 from nntrain.network.substitution import Node, substitute
 from nntrain.recipes import Recipe
-from nntrain.tasks import Task
+from nntrain.tasks import Decision, Task
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,22 @@ class Experiment:
     """The model that `init_from` names."""
     inherited: Sequence[Mapping[str, Array]] = ()
     """With `init_from`: each member's initial weights."""
+    ensemble: Sequence[Experiment] = ()
+    """One for each variant in the config's `ensemble`."""
+
+    @property
+    def variants(self) -> Sequence[Experiment]:
+        """What is trained: the ensemble's variants, or else this experiment alone."""
+        return self.ensemble or (self,)
+
+    def numbers(self, variant: int) -> range:
+        """The numbers of a variant's members in the run, in the order of the folds."""
+        return range(variant * len(self.folds), (variant + 1) * len(self.folds))
+
+    def located(self, number: int) -> tuple[Experiment, int]:
+        """The variant and the fold of the run's member with this number."""
+        variant, fold = divmod(number, len(self.folds))
+        return self.variants[variant], fold
 
     @property
     def task(self) -> Task:
@@ -47,7 +63,7 @@ class Experiment:
 
     @property
     def size(self) -> int:
-        """How many members the finished model has."""
+        """How many members each variant has in the finished model."""
         return self.config.training.folds
 
     @cached_property
@@ -107,7 +123,7 @@ class Experiment:
         alike = self.task.target_is_input and self.config.data.numbers == "shared"
         channels = 1 if alike else network.output_shape[-1]
         scale, offset = self.task.fit_scaling(self.head, channels, y, saved)
-        return Member(fold, encoder, network, scale, offset, self.trends[fold])
+        return Member(fold, self.head, encoder, network, scale, offset, self.trends[fold])
 
     def model(self, members: Sequence[Member]) -> Model:
         """A model of these members, before calibration."""
@@ -115,6 +131,8 @@ class Experiment:
         if self.size == 1:
             y = self.data.train.targets_to_fit(self.folds[members[0].fold].train)
         baseline = tuple(self.task.baseline(y).tolist())
-        decision = self.task.initial_decision(self.head.loss, y, self.config.training.threshold)
         schema, features = self.data.schema, self.data.features
-        return Model(schema, self.head, members, baseline, decision, features=features)
+        return Model(schema, members, baseline, self.initial_decision(y), features=features)
+
+    def initial_decision(self, y: Array) -> Decision:
+        return self.task.initial_decision(self.head.loss, y, self.config.training.threshold)

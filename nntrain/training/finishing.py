@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nntrain.config.sections import Variant
 from nntrain.core.errors import InputError
+from nntrain.core.types import Array
 from nntrain.core.wording import listed, quoted
 from nntrain.model import Model
+from nntrain.model.member import by_fold
 from nntrain.model.reasons import background_of
 from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.held_out import HeldOut
@@ -16,6 +19,7 @@ from nntrain.tasks import Results
 from nntrain.tasks.metrics import Metrics
 from nntrain.training.experiment import Experiment
 from nntrain.training.interval_fitting import fit_intervals
+from nntrain.training.selection import Selection
 
 _LEAST_GAIN = 0.01
 """A model that removes less than this share of the baseline's error has learned nothing."""
@@ -26,27 +30,32 @@ class Finished(NamedTuple):
     validation: Metrics | None = None
     warnings: tuple[str, ...] = ()
     """What the validation metrics might hide."""
+    results: Results | None = None
+    cross_fitted: Array | None = None
+    """What gave those results, if the members' own scores did not: see `HeldOut`."""
 
 
 def finish_model(
-    experiment: Experiment, snapshots: Mapping[int, Snapshot], threads: int
+    experiment: Experiment,
+    snapshots: Mapping[int, Snapshot],
+    threads: int,
+    cross_fitted: Array | None = None,
 ) -> Finished:
-    """`snapshots` holds the members that have ended an epoch."""
+    """`snapshots` holds the members that have ended an epoch. `cross_fitted` comes from whoever
+    chose the ensemble among more candidates than it has.
+    """
     options, data = experiment.config.training, experiment.data
-    members = [
-        experiment.member(fold, threads, own.best) for fold, own in sorted(snapshots.items())
-    ]
-    refitted = [own for own in members if experiment.folds[own.fold].repeats is not None]
-    model = experiment.model(members[: len(members) - len(refitted)])
-    if sum(snapshots[member.fold].position.finished for member in refitted) == options.folds:
-        model = replace(experiment.model(refitted), validation_members=model.members)
+    held_out = HeldOut(data.validation, data.train, experiment.folds, snapshots)
+    variants = variant_models(experiment, snapshots, threads)
+    model = next(iter(variants.values()))
+    if len(experiment.variants) > 1 or cross_fitted is not None:
+        model, cross_fitted = _ensemble(experiment, variants, held_out, cross_fitted)
     task, decision = model.task, model.decision
     if options.calibrate:
-        rows = np.concatenate([experiment.folds[member.fold].train for member in model.members])
+        rows = np.concatenate([experiment.folds[fold].train for fold in by_fold(model.members)])
         decision = task.calibrate_on_training(decision, data.train.targets_to_fit(rows))
     background = background_of(model, data.train) if model.has_columns else None
     model = replace(model, decision=decision, background=background)
-    held_out = HeldOut(data.validation, data.train, experiment.folds, snapshots)
     if not len(held_out.rows(model)):
         return Finished(model)
     if options.calibrate:
@@ -70,8 +79,68 @@ def finish_model(
         results = held_out.results(replace(model, decision=decision))
     intervals = fit_intervals(model, held_out, rows[counted], results.of(counted))
     model = replace(model, decision=decision, intervals=intervals)
+    if cross_fitted is not None:
+        results = replace(held_out, cross_fitted=cross_fitted).results(model)
     warnings = *notes, *task.describe_rare_classes(results), *_uselessness(model, results)
-    return Finished(model, task.metrics(results), warnings)
+    return Finished(model, task.metrics(results), warnings, results, cross_fitted)
+
+
+def variant_models(
+    experiment: Experiment, snapshots: Mapping[int, Snapshot], threads: int
+) -> dict[int, Model]:
+    """Each variant that has all its folds. If a run was stopped before any had, the first."""
+    folds: dict[int, dict[int, Snapshot]] = {}
+    for number, snapshot in sorted(snapshots.items()):
+        index, fold = divmod(number, len(experiment.folds))
+        folds.setdefault(index, {})[fold] = snapshot
+    size, models = experiment.size, {}
+    kept = [index for index, own in folds.items() if len(own) >= size] or [min(folds)]
+    refits = [own for index in kept for own in folds[index].values() if own.position.refit]
+    is_refitted = sum(own.position.finished for own in refits) == size * len(kept)
+    for index in kept:
+        variant = experiment.variants[index]
+        members = [
+            replace(variant.member(fold, threads, own.best), variant=index)
+            for fold, own in folds[index].items()
+        ]
+        models[index] = variant.model(members[:size])
+        if is_refitted:
+            models[index] = replace(
+                variant.model(members[size:]), validation_members=members[:size]
+            )
+    return models
+
+
+def _ensemble(
+    experiment: Experiment,
+    variants: Mapping[int, Model],
+    held_out: HeldOut,
+    cross_fitted: Array | None,
+) -> tuple[Model, Array | None]:
+    """Weights suit the rows that chose them, and written weights may have been chosen on these very
+    rows. So cross-fitted scores judge the ensemble, unless they are the more flattering.
+    """
+    written, models = experiment.config.ensemble or (Variant(),), list(variants.values())
+    weights = np.array([written[index].weight or 1 for index in variants])
+    if len(everyone := held_out.rows(models[0])):
+        scored = [held_out.scores_by_row(model) for model in models]
+        selection = Selection(experiment, rows := scored[0][0])
+        for _, scores in scored:
+            selection.add(scores)
+        chosen = selection.choose()
+        if written[0].weight is None:
+            weights = chosen.weights
+        if cross_fitted is None:
+            cross_fitted = chosen.cross_fitted
+        fitted = selection.losses(selection.combined(weights / weights.sum())).sum()
+        if len(rows) < len(everyone) or selection.losses(cross_fitted).sum() <= fitted:
+            cross_fitted = None
+    kept = [(model, float(weight)) for model, weight in zip(models, weights, strict=True) if weight]
+    members, validation_members = (
+        [replace(own, weight=weight) for model, weight in kept for own in getattr(model, name)]
+        for name in ("members", "validation_members")
+    )
+    return replace(models[0], members=members, validation_members=validation_members), cross_fitted
 
 
 def _uselessness(model: Model, results: Results) -> Iterator[str]:

@@ -7,6 +7,7 @@ from nntrain.data.dataset import subsample
 from nntrain.engine.threads import single_threaded_blas
 from nntrain.model import Model
 from nntrain.model.intervals import Intervals, scale_inputs
+from nntrain.model.member import by_fold
 from nntrain.runs.held_out import HeldOut
 from nntrain.tasks import Results
 
@@ -105,11 +106,9 @@ def _spreads(model: Model, held_out: HeldOut, rows: Array) -> Array:
     """The members' variance on each row. Only those that trained on it count, which errs low: the
     one that did not would also differ by the row's own noise.
     """
-    members = model.members
-    if len(members) < 3 or model.validation_members:
+    folds = by_fold(model.members)
+    if len(folds) < 3 or model.validation_members:
         return np.zeros((len(rows), model.task.width))
-    scores = np.array([model.member_scores(member, held_out.data.x, rows) for member in members])
-    trained = np.array(
-        [~np.isin(rows, held_out.folds[member.fold].validation) for member in members]
-    )
-    return np.asarray(scores.var(axis=0, ddof=1, where=trained[..., None]) * (1 - 1 / len(members)))
+    scores = np.array([model.mean_scores(own, held_out.data.x, rows) for own in folds.values()])
+    trained = np.array([~np.isin(rows, held_out.folds[fold].validation) for fold in folds])
+    return np.asarray(scores.var(axis=0, ddof=1, where=trained[..., None]) * (1 - 1 / len(folds)))

@@ -1,7 +1,7 @@
 """Training members as jobs, which any worker can run or continue from a snapshot."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from time import perf_counter
 
@@ -13,9 +13,8 @@ from nntrain.data.training_data import TrainingData
 from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.data import data_key, read_data
 from nntrain.runs.folder import EpochRecord
-from nntrain.tasks.metrics import Metrics
+from nntrain.training.evidence import Evidence, evidence_of
 from nntrain.training.experiment import Experiment
-from nntrain.training.finishing import finish_model
 from nntrain.training.jobs import program_identity
 from nntrain.training.observers import Supervisor
 from nntrain.training.preparation import prepare
@@ -24,17 +23,18 @@ from nntrain.training.trainer import DivergedError, Trainer
 
 def train_member(
     experiment: Experiment,
-    fold: int,
+    number: int,
     threads: int,
     snapshots: Mapping[int, Snapshot],
     supervisor: Supervisor,
 ) -> tuple[Snapshot, str | None]:
     """Returns where the member got to, and what went wrong if it diverged."""
-    if (start := snapshots.get(fold)) is not None and start.position.finished:
+    if (start := snapshots.get(number)) is not None and start.position.finished:
         return start, None
+    variant, fold = experiment.located(number)
     repeats = experiment.folds[fold].repeats
-    original = None if repeats is None else snapshots[repeats].position
-    trainer = Trainer(experiment, fold, threads, start, original)
+    original = None if repeats is None else snapshots[number - fold + repeats].position
+    trainer = Trainer(variant, fold, threads, start, original)
     try:
         return trainer.run(supervisor), None
     except DivergedError as failure:
@@ -61,9 +61,9 @@ class Job:
 class JobResult:
     snapshots: Mapping[int, Snapshot]
     failure: str | None = None
-    validation: Metrics | None = None
-    """The whole model's metrics, once every member has finished."""
     seconds: float = 0.0
+    evidence: Evidence | None = None
+    """Once every member of a trial has finished."""
 
 
 def run_job(job: Job, data: TrainingData | None) -> JobResult:
@@ -82,29 +82,31 @@ def run_job(job: Job, data: TrainingData | None) -> JobResult:
         if data is None:  # The next job may want the same features.
             _last_read[data_key(config)] = experiment.data
         members, epochs = experiment.size, experiment.config.training.epochs
-        folds: Sequence[int] = (
-            range(math.ceil(job.share * members)) if job.fold is None else [job.fold]
-        )
         limit = _Limit(
             began + job.seconds, math.ceil(job.share * epochs) if members == 1 else epochs
         )
-        for fold in folds:
-            snapshots[fold], failure = train_member(experiment, fold, job.threads, snapshots, limit)
+        each = [experiment.numbers(index) for index in range(len(experiment.variants))]
+        numbers = [number for own in each for number in own[: math.ceil(job.share * members)]]
+        for number in numbers if job.fold is None else [job.fold]:
+            limit.stopping = False
+            snapshots[number], failure = train_member(
+                experiment, number, job.threads, snapshots, limit
+            )
             if failure is not None:
                 return JobResult(snapshots, failure)
     except InputError as error:
         return JobResult(snapshots, str(error))
-    validation = None
-    if job.fold is None and sum(own.position.finished for own in snapshots.values()) == members:
-        validation = finish_model(experiment, snapshots, job.threads).validation
-    return JobResult(snapshots, None, validation, perf_counter() - began)
+    evidence, finished = None, sum(own.position.finished for own in snapshots.values())
+    if job.fold is None and finished == members * len(each):
+        evidence = evidence_of(experiment, snapshots, job.threads)
+    return JobResult(snapshots, None, perf_counter() - began, evidence)
 
 
 class _Limit(Supervisor):
     def __init__(self, deadline: float, last_epoch: int) -> None:
         self.deadline, self.last_epoch = deadline, last_epoch
 
-    def advanced(self, fold: int, epochs: float, rows: int) -> None:
+    def advanced(self, member: int, epochs: float, rows: int) -> None:
         self.stopping = perf_counter() > self.deadline
 
     def epoch_ended(self, record: EpochRecord) -> None:

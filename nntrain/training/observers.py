@@ -11,8 +11,8 @@ class Observer:
     def started(self, experiment: Experiment, run: Run | None, history: list[EpochRecord]) -> None:
         pass
 
-    def advanced(self, fold: int, epochs: float, rows: int) -> None:
-        """Member `fold` has done `epochs` in all, and `rows` since its last report."""
+    def advanced(self, member: int, epochs: float, rows: int) -> None:
+        """The member of this number has done `epochs` in all, and `rows` since its last report."""
 
     def epoch_ended(self, record: EpochRecord) -> None:
         pass
@@ -23,8 +23,8 @@ class Supervisor(Observer):
 
     stopping = False
 
-    def wants_snapshot(self, fold: int) -> bool:
+    def wants_snapshot(self, member: int) -> bool:
         return False
 
-    def keep(self, fold: int, snapshot: Snapshot) -> None:
+    def keep(self, member: int, snapshot: Snapshot) -> None:
         pass

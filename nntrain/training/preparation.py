@@ -1,14 +1,14 @@
 """From a config to an experiment: read the data, choose any recipe, fill in defaults, and check."""
 
+import json
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from nntrain.config import Config, Document
+from nntrain.config.document import left_open
 from nntrain.config.plugins import Plugins
-from nntrain.core.errors import SettingError
-from nntrain.core.notices import collecting
+from nntrain.core.errors import InputError, SettingError
+from nntrain.core.notices import collecting, notices
 from nntrain.core.types import Engine
 from nntrain.core.wording import spell_shape
 from nntrain.data.encoding.base import Encoder
@@ -27,7 +27,8 @@ from nntrain.model.trends import Trends
 from nntrain.network import planning
 from nntrain.network.causality import require_causal
 from nntrain.recipes import Pilot, Pilots, Recipe, choose_recipe, pretrained_defaults
-from nntrain.runs.data import folds_of, read_data
+from nntrain.recipes.table_variants import with_variants
+from nntrain.runs.data import data_key, folds_of, read_data, with_repeats
 from nntrain.tasks import Language
 from nntrain.training.experiment import Experiment
 from nntrain.training.observers import Supervisor
@@ -60,11 +61,17 @@ def prepare(
     with document.locating():
         start = config.training.init_from
         source = None if start is None else load(start, plugins, threads, engine)
+        if source is not None and len(source.variants) > 1:
+            notices.info("Of the saved ensemble, training starts from the first variant alone.")
+            source = source.first_variant()
         data = data or read_data(config, plugins)
+        recipe: Recipe | None
         if config.model is None:
             train_pilot = partial(_train_pilot, data.as_read, source, threads, engine)
             piloting = Pilots(train_pilot, threads, engine) if pilots else None
-            recipe: Recipe | None = choose_recipe(data.as_read, config, source, complete, piloting)
+            recipe = choose_recipe(data.as_read, config, source, complete, piloting)
+            if source is None and left_open({"model": None}, document.fixed_keys()):
+                recipe = with_variants(recipe, data.as_read, config)
         else:
             recipe = pretrained_defaults(data.as_read, config, source)
         if recipe is not None:
@@ -75,6 +82,8 @@ def prepare(
                 data = read_data(config, plugins)
         data = extract(config, data, _start_of(source), threads, engine, shapes_only)
         experiment = _build(config, recipe, data, source, engine)
+        if config.ensemble:
+            experiment = _with_variants(experiment, document, plugins)
     if source is not None:
         warn_of_fresh_layers(experiment.plan, {**data.weights, **experiment.inherited[0]})
     return experiment
@@ -82,11 +91,54 @@ def prepare(
 
 def check_plugins(experiment: Experiment) -> None:
     """Stop before training if a user's layer or loss has a wrong gradient."""
-    head, shape = experiment.head, experiment.plan.input_shape
-    if head.plugin_names(shape):
-        from nntrain.gradcheck.before_training import require_right_gradients  # Few runs need it.
+    for variant in experiment.variants:
+        head, shape = variant.head, variant.plan.input_shape
+        if head.plugin_names(shape):
+            from nntrain.gradcheck.before_training import (
+                require_right_gradients,
+            )  # It is seldom needed.
 
-        require_right_gradients(head, shape)
+            require_right_gradients(head, shape)
+
+
+def combination_key(config: Config) -> str:
+    """Configs with the same key have the same inputs, folds and decision rule, and so can be one
+    ensemble.
+    """
+    training = config.training.model_dump(include={"folds", "seed", "calibrate", "threshold"})
+    validation = config.data.model_dump(mode="json", include={"validation", "test"})
+    return json.dumps([data_key(config), feature_key(config), training, validation])
+
+
+def _with_variants(base: Experiment, document: Document, plugins: Plugins) -> Experiment:
+    if isinstance(base.task, Language):
+        raise SettingError("does not suit language, which has one network.", ("ensemble",))
+    # A setting of one layer refers to the config's own stack, and says nothing about another.
+    fixed = [key for key in document.fixed_keys() if not key.startswith(("model.", "model["))]
+    document = document.completed(base.recipe)
+    key = combination_key(document.validate(plugins, data_exists=False))
+    variants, written = [], []
+    for index, variant in enumerate(base.config.ensemble):
+        own = document.variant(left_open(variant.settings, fixed))
+        try:
+            config = own.validate(plugins, data_exists=False)
+            if config.model is None or config.ensemble or combination_key(config) != key:
+                raise InputError(
+                    "Variants must share their data, features, folds, seed and decision rule. Set "
+                    "those outside the ensemble."
+                )
+            if own.settings:
+                variants.append(_build(config, None, base.data, base.source, base.engine))
+            else:
+                variants.append(
+                    replace(base, config=base.config.model_copy(update={"ensemble": ()}))
+                )
+        except InputError as error:
+            raise SettingError(f"cannot be trained: {error}", ("ensemble", index)) from error
+        settings = variants[-1].config.changes_from(base.config)
+        written.append(variant.model_copy(update={"settings": settings}))
+    config = base.config.model_copy(update={"ensemble": tuple(written)})
+    return replace(base, config=config, ensemble=variants)
 
 
 def _build(
@@ -104,12 +156,12 @@ def _build(
     numbers = config.data.numbers or _default_scaling(config, data.as_read)
     found = {**schema.settings(), "numbers": numbers, "encoders": data.encoders}
     options = config.data.model_copy(update=found)
-    folds = folds_of(config, data) if only is None else [only]
+    folds = with_repeats(folds_of(config, data), config, data) if only is None else [only]
     loss = config.loss
     if loss is None and source and any(source.head.log_links) and source.task.same_target(task):
         loss = source.head.loss
     follows_trends = task.extrapolates and config.training.calibrate and not options.legacy
-    follows_trends &= numbers in ("bins", "standard") and not isinstance(loss, LogLinkLoss)
+    follows_trends &= numbers not in ("shared", "raw") and not isinstance(loss, LogLinkLoss)
     plain = data.train
     if features.blocks:  # Only a table's own columns are left to encode.
         plain = replace(plain, x=plain.x[:, : len(schema.inputs)])
@@ -127,10 +179,6 @@ def _build(
             encoder, trends = with_trends(encoder, plain, fold.train)
         return encoder.copying(features.width), trends
 
-    if options.refits and only is None:
-        folds += [
-            Fold(np.arange(len(data.train)), np.arange(0), first) for first in range(len(folds))
-        ]
     encoders, trends = zip(*(fit(index, fold) for index, fold in enumerate(folds)), strict=True)
     head = task.fit_head(_with_tokens(stack, data), loss, encoders[0].shape)
     head.require_tokens(data.train.x)

@@ -1,12 +1,11 @@
 """A run from start to finish: its members, its folder, its checkpoints, and stopping safely."""
 
+import math
 import shlex
-import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
 
@@ -14,6 +13,8 @@ from nntrain.config import Document
 from nntrain.config.plugins import PluginCode
 from nntrain.core.errors import Interrupted, JobError
 from nntrain.core.notices import notices
+from nntrain.data.dataset import Dataset
+from nntrain.features import Extracted
 from nntrain.model import Model, save
 from nntrain.runs.checkpoint import Checkpoint, Snapshot
 from nntrain.runs.folder import EpochRecord, Run
@@ -23,6 +24,7 @@ from nntrain.training.finishing import finish_model
 from nntrain.training.jobs import Workers, local_threads
 from nntrain.training.members import Job, JobResult, run_job, train_member
 from nntrain.training.observers import Observer, Supervisor
+from nntrain.training.stopping import stopping_on_signals
 
 CHECKPOINT_SECONDS = 2.0
 _REMOTE_SECONDS = 10.0
@@ -39,6 +41,8 @@ class Outcome:
     validation: Metrics | None
     warnings: tuple[str, ...]
     """What the validation metrics might hide."""
+    trials: int = 1
+    """How many configs the model was chosen among."""
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -47,6 +51,7 @@ class Outcome:
             "best_epoch": self.best_epochs if len(self.best_epochs) > 1 else self.best_epochs[0],
             "seconds": self.seconds,
             "validation": self.validation,
+            "trials": self.trials,
         }
 
 
@@ -54,6 +59,13 @@ class Outcome:
 class Remote:
     workers: Workers
     plugins: PluginCode
+    _sent: dict[int, tuple[Dataset, Any]] = field(default_factory=dict)
+
+    def shared(self, data: Extracted) -> Any:
+        """The argument that gives `data` to a job. The same rows are sent only once."""
+        if id(data.train) not in self._sent:
+            self._sent[id(data.train)] = data.train, self.workers.share(data)
+        return self._sent[id(data.train)][1]
 
 
 class Session(Supervisor):
@@ -68,54 +80,77 @@ class Session(Supervisor):
         self.experiment, self.checkpoint, self.run = experiment, checkpoint, run
         self.observer, self.remote = observer or Observer(), remote
         self.failure: str | None = None
+        self.deadline = math.inf
+        """Training stops at this `perf_counter`, or as soon after as an epoch has ended."""
+        self._has_model = any(own.position.best_epoch for own in checkpoint.members.values())
         self._writing = threading.Lock()
         self._refitting = False
         self._due: dict[int, float] = {}
-        self._next_due = perf_counter() + CHECKPOINT_SECONDS
+        self._began = perf_counter()
+        self._next_due = self._began + CHECKPOINT_SECONDS
 
     def finish(self) -> Outcome:
-        began, checkpoint, run = perf_counter(), self.checkpoint, self.run
-        folds, size = range(len(self.experiment.folds)), self.experiment.size
-        self.observer.started(self.experiment, run, checkpoint.history())
-        with self._stopping_on_signals():
-            self._train(folds[:size])
-            if folds[size:] and not self.stopping:
-                notices.info("Training again on all rows, so that the model learns the latest too.")
-                self._train(folds[size:])
-        positions = {fold: own.position for fold, own in sorted(checkpoint.members.items())}
-        done = all(fold in positions and positions[fold].finished for fold in folds)
+        with stopping_on_signals(self):
+            self.train()
+        outcome = self.conclude()
+        if outcome is None or not self.is_done:
+            raise Interrupted(how_to_go_on(self.run, bool(self.checkpoint.origin.plugins)))
+        return outcome
+
+    def train(self) -> None:
+        """Until all members have finished, one has diverged, or `stopping` is set."""
+        experiment, checkpoint, run = self.experiment, self.checkpoint, self.run
+        self.observer.started(experiment, run, checkpoint.history())
+        numbers = [experiment.numbers(index) for index in range(len(experiment.variants))]
+        self._train([number for own in numbers for number in own[: experiment.size]])
+        repeats = [number for own in numbers for number in own[experiment.size :]]
+        if repeats and not self.stopping and not self.is_done:
+            notices.info("Training again on all rows, so that the model learns the latest too.")
+            self._refitting = True
+            self._train(repeats)
         if run is not None and self.failure is not None:
             # The latest snapshots hold diverged weights, so the checkpoint keeps the earlier ones.
             replace(Checkpoint.load(run.checkpoint), state="diverged").save(run.checkpoint)
-        elif run is not None and not done:
+        elif run is not None and not self.is_done:
             checkpoint.save(run.checkpoint)
-        members = {fold: own for fold, own in checkpoint.members.items() if own.position.best_epoch}
+
+    @property
+    def is_done(self) -> bool:
+        finished = sum(own.position.finished for own in self.checkpoint.members.values())
+        return finished == len(self.experiment.folds) * len(self.experiment.variants)
+
+    def conclude(self) -> Outcome | None:
+        """Save the best model so far. There is none until a member has ended an epoch."""
+        checkpoint, run, finished = self.checkpoint, self.run, None
+        positions = [own.position for _, own in sorted(checkpoint.members.items())]
+        members = {key: own for key, own in checkpoint.members.items() if own.position.best_epoch}
         if members:
-            model, validation, warnings = finish_model(
-                self.experiment, members, checkpoint.origin.threads
-            )
+            threads = checkpoint.origin.threads
+            finished = finish_model(self.experiment, members, threads, checkpoint.cross_fitted)
             if run is not None:
-                save(model, run.model)
-        best_epochs = [own.best_epoch for own in positions.values() if not own.refit]
+                save(finished.model, run.model)
+        best_epochs = [own.best_epoch for own in positions if not own.refit]
         if self.failure is not None:
-            epoch = f" (epoch {best_epochs[0]})" if size == 1 else ""
+            epoch = f" (epoch {best_epochs[0]})" if len(best_epochs) == 1 else ""
             kept = f"The best model so far{epoch} is kept in {run}." if members and run else ""
             raise JobError(f"{self.failure} {kept or 'No model was saved.'}")
-        if not done:
-            plugins = " --plugin FILE.py" if checkpoint.origin.plugins else ""
-            command = f"nntrain train --resume {shlex.quote(str(run))}{plugins}"
-            raise Interrupted(f"Stopped and saved. To go on: {command}" if run else "Stopped.")
-        if run is not None:
-            checkpoint.state, checkpoint.validation = "finished", validation
+        if finished is None:
+            return None
+        if run is not None and self.is_done:
+            checkpoint.state, checkpoint.validation = "finished", finished.validation
+            checkpoint.cross_fitted = finished.cross_fitted
             run.write_history(checkpoint.history())
             checkpoint.save(run.checkpoint)
-        seconds = perf_counter() - began
-        return Outcome(model, run, checkpoint.history(), best_epochs, seconds, validation, warnings)
+        seconds, history = perf_counter() - self._began, checkpoint.history()
+        scores = finished.validation, finished.warnings
+        return Outcome(finished.model, run, history, best_epochs, seconds, *scores)
 
-    def advanced(self, fold: int, epochs: float, rows: int) -> None:
-        self.observer.advanced(fold, epochs, rows)
+    def advanced(self, member: int, epochs: float, rows: int) -> None:
+        self.observer.advanced(member, epochs, rows)
+        self._watch_the_time()
 
     def epoch_ended(self, record: EpochRecord) -> None:
+        self._has_model = True
         if self._refitting:
             return
         with self._writing:
@@ -123,114 +158,131 @@ class Session(Supervisor):
                 self.run.append_history(record)
             self.observer.epoch_ended(record)
 
-    def wants_snapshot(self, fold: int) -> bool:
+    def wants_snapshot(self, member: int) -> bool:
         now = perf_counter()
         return (
             self.run is not None
             and not self.stopping
-            and now > self._due.setdefault(fold, self._next_due)
+            and now > self._due.setdefault(member, self._next_due)
         )
 
-    def keep(self, fold: int, snapshot: Snapshot) -> None:
+    def keep(self, member: int, snapshot: Snapshot) -> None:
         assert self.run is not None
         began = perf_counter()
         with self._writing:
-            self.checkpoint.members[fold] = snapshot
+            self.checkpoint.members[member] = snapshot
             if self.failure is None:
                 self.checkpoint.save(self.run.checkpoint)
         now = perf_counter()
-        self._next_due = self._due[fold] = now + max(
+        self._next_due = self._due[member] = now + max(
             CHECKPOINT_SECONDS, TRAINING_PER_SAVING * (now - began)
         )
 
-    def _train(self, folds: range) -> None:
-        self._refitting = folds.start > 0
-        if self.remote is None:
-            self._train_here(folds)
-        else:
-            self._train_remotely(folds, self.remote)
+    def _watch_the_time(self) -> None:
+        if self._has_model and perf_counter() > self.deadline:
+            self.stopping = True
 
-    def _train_here(self, folds: range) -> None:
+    def _train(self, numbers: Sequence[int]) -> None:
+        if self.remote is None:
+            self._train_here(numbers)
+        else:
+            self._train_remotely(numbers, self.remote)
+
+    def _train_here(self, numbers: Sequence[int]) -> None:
         threads, starts = self.checkpoint.origin.threads, dict(self.checkpoint.members)
 
-        def train(fold: int) -> None:
+        def train(number: int) -> None:
             try:
                 if not self.stopping:
-                    self._receive(fold, *train_member(self.experiment, fold, threads, starts, self))
+                    given = number, threads, starts, _Renumbering(self, number)
+                    self._receive(number, *train_member(self.experiment, *given))
             except BaseException:
                 self.stopping = True
                 raise
 
-        # The NumPy engine is for reading and debugging, so it trains one member at a time.
-        at_once = min(threads, len(folds)) if self.experiment.engine == "fast" else 1
-        with local_threads(at_once) as workers:
-            for job in [workers.executor.submit(train, fold) for fold in folds]:
+        # The NumPy engine is for reading and debugging, so it trains one member at a time. So does
+        # a single fold, whose member has all the threads.
+        is_shared = self.experiment.engine == "fast" and self.experiment.size > 1
+        with local_threads(min(threads, len(numbers)) if is_shared else 1) as workers:
+            for job in [workers.executor.submit(train, number) for number in numbers]:
                 job.result()
 
-    def _train_remotely(self, folds: range, remote: Remote) -> None:
+    def _train_remotely(self, numbers: Sequence[int], remote: Remote) -> None:
         """Members come back every few seconds, so that progress is seen and checkpointed."""
         experiment, members = self.experiment, self.checkpoint.members
-        document = Document(experiment.config.model_dump(mode="json"))
-        data = remote.workers.share(experiment.data)
+        data = remote.shared(experiment.data)
         running: dict[Future[JobResult], int] = {}
 
-        def send(fold: int) -> None:
-            needed = fold, experiment.folds[fold].repeats
-            starts = {own: snapshot for own, snapshot in members.items() if own in needed}
+        def send(number: int) -> None:
+            variant, fold = experiment.located(number)
+            first, needed = number - fold, (fold, experiment.folds[fold].repeats)
+            starts = {key - first: own for key, own in members.items() if key - first in needed}
             job = Job(
-                document,
+                Document(variant.config.model_dump(mode="json")),
                 remote.plugins,
                 self.checkpoint.origin.threads,
                 experiment.engine,
                 starts,
                 fold,
-                seconds=_REMOTE_SECONDS,
+                seconds=min(_REMOTE_SECONDS, max(1, (self.deadline - perf_counter()) / 2)),
             )
-            running[remote.workers.executor.submit(run_job, job, data)] = fold
+            running[remote.workers.executor.submit(run_job, job, data)] = number
 
-        for fold in folds:
-            send(fold)
+        for number in numbers:
+            send(number)
         while running and not self.stopping:
+            self._watch_the_time()
             for future in remote.workers.finished(running):
-                fold, result = running.pop(future), future.result()
-                if fold not in result.snapshots:
+                number, result = running.pop(future), future.result()
+                if (
+                    snapshot := result.snapshots.get(fold := number % len(experiment.folds))
+                ) is None:
                     raise JobError(f"A worker refused the job: {result.failure}")
-                known = len(members[fold].position.history) if fold in members else 0
-                snapshot = result.snapshots[fold]
+                known = len(members[number].position.history) if number in members else 0
                 records = snapshot.position.history[known:]
                 for record in records:
-                    self.epoch_ended(record)
-                self.advanced(
-                    fold, known + len(records), len(records) * len(experiment.folds[fold].train)
-                )
-                self._receive(fold, snapshot, result.failure)
+                    _Renumbering(self, number).epoch_ended(record)
+                rows = len(records) * len(experiment.folds[fold].train)
+                self.advanced(number, known + len(records), rows)
+                self._receive(number, snapshot, result.failure)
                 if not snapshot.position.finished and not self.stopping:
-                    send(fold)
+                    send(number)
+        for future in running:
+            future.cancel()
 
-    def _receive(self, fold: int, snapshot: Snapshot, failure: str | None) -> None:
+    def _receive(self, number: int, snapshot: Snapshot, failure: str | None) -> None:
         with self._writing:
-            self.checkpoint.members[fold] = snapshot
+            self.checkpoint.members[number] = snapshot
             if failure is not None:
                 self.stopping, self.failure = True, self.failure or failure
-        if self.wants_snapshot(fold):
-            self.keep(fold, snapshot)
+        if self.wants_snapshot(number):
+            self.keep(number, snapshot)
 
-    @contextmanager
-    def _stopping_on_signals(self) -> Iterator[None]:
-        """Ctrl-C and SIGTERM let the step under way end. A second one stops at once."""
 
-        def stop(*_: object) -> None:
-            if self.stopping:
-                raise KeyboardInterrupt
-            self.stopping = True
-            # A handler may have interrupted the logger, so another thread must speak.
-            message = "Stopping after this step. Press Ctrl-C again to stop at once."
-            threading.Thread(target=notices.warning, args=(message,)).start()
+class _Renumbering(Supervisor):
+    """A trainer knows only its fold. This tells the session which of its members that is."""
 
-        with ExitStack() as restore:
-            if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    restore.callback(
-                        signal.signal, number, signal.signal(number, stop) or signal.SIG_DFL
-                    )
-            yield
+    def __init__(self, session: Session, number: int) -> None:
+        self.session, self.number = session, number
+
+    def advanced(self, member: int, epochs: float, rows: int) -> None:
+        self.session.advanced(self.number, epochs, rows)
+        self.stopping = self.session.stopping
+
+    def epoch_ended(self, record: EpochRecord) -> None:
+        is_numbered = len(self.session.experiment.variants) > 1
+        self.session.epoch_ended(record | {"member": self.number} if is_numbered else record)
+        self.stopping = self.session.stopping
+
+    def wants_snapshot(self, member: int) -> bool:
+        return self.session.wants_snapshot(self.number)
+
+    def keep(self, member: int, snapshot: Snapshot) -> None:
+        self.session.keep(self.number, snapshot)
+
+
+def how_to_go_on(run: Run | None, needs_plugins: bool) -> str:
+    if run is None:
+        return "Stopped."
+    plugins = " --plugin FILE.py" if needs_plugins else ""
+    return f"Stopped and saved. To go on: nntrain train --resume {shlex.quote(str(run))}{plugins}"

@@ -1,6 +1,6 @@
 """Beginning a run, or picking one up again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from nntrain.core.machine import thread_count
 from nntrain.core.notices import notices
 from nntrain.core.types import Engine
 from nntrain.data.options import Source
-from nntrain.runs.checkpoint import Checkpoint, Origin, Snapshot
+from nntrain.runs.checkpoint import Checkpoint, Origin
 from nntrain.runs.folder import Run
 from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import cluster
@@ -36,40 +36,49 @@ def start_run(
     if save and out is not None:
         Run(out).require_unused()
     threads = thread_count(threads)
-    with _connected(scheduler, plugins) as remote:
-        experiment = prepare(document, plugins, pilots=True, engine=engine, threads=threads)
-        check_plugins(experiment)
-        if remote is not None and experiment.source is not None:
-            raise InputError("--init-from cannot go with --scheduler. Leave one out.")
-        run = None if not save else Run.numbered(document.name) if out is None else Run(out)
-        return run_experiment(experiment, run, threads, observer, remote=remote)
+    with connected(scheduler, plugins) as remote:
+        experiment = checked(document, plugins, threads, engine, remote)
+        if not save:
+            checkpoint = Checkpoint(origin_of(experiment, threads, ()), {})
+            return Session(experiment, checkpoint, None, observer, remote).finish()
+        run = Run.numbered(document.name) if out is None else Run(out)
+        with locked(run.folder):
+            checkpoint = begin(experiment, run, threads)
+            return Session(experiment, checkpoint, run, observer, remote).finish()
 
 
-def run_experiment(
-    experiment: Experiment,
-    run: Run | None,
-    threads: int,
-    observer: Observer | None = None,
-    members: Mapping[int, Snapshot] | None = None,
-    remote: Remote | None = None,
-) -> Outcome:
-    """`members` holds what has been trained already."""
-    origin = Origin(
+def checked(
+    document: Document, plugins: Plugins, threads: int, engine: Engine, remote: Remote | None
+) -> Experiment:
+    """The experiment of a new run, once nothing stands in the way of training it."""
+    experiment = prepare(document, plugins, pilots=True, engine=engine, threads=threads)
+    check_plugins(experiment)
+    if remote is not None and experiment.source is not None:
+        raise InputError("--init-from cannot go with --scheduler. Leave one out.")
+    return experiment
+
+
+def begin(experiment: Experiment, run: Run, threads: int) -> Checkpoint:
+    """Write a new run's first files."""
+    run.require_unused()
+    checkpoint = Checkpoint(origin_of(experiment, threads, experiment.data.fingerprints()), {})
+    checkpoint.save(run.checkpoint)  # First, so that a run with a config can resume.
+    write_text(run.config, checkpoint.origin.config)
+    return checkpoint
+
+
+def origin_of(experiment: Experiment, threads: int, fingerprints: Sequence[int]) -> Origin:
+    used = (
+        own.head.plugin_names(own.encoders[0].shape) for own in (experiment, *experiment.ensemble)
+    )
+    return Origin(
         threads=threads,
         engine=experiment.engine,
         config=dump_yaml(experiment.config.model_dump(mode="json")),
-        plugins=experiment.head.plugin_names(experiment.encoders[0].shape),
-        fingerprints=tuple(experiment.data.fingerprints()) if run else (),
+        plugins=tuple(sorted(set().union(*used))),
+        fingerprints=tuple(fingerprints),
         metric=experiment.task.main_metric,
     )
-    session = Session(experiment, Checkpoint(origin, dict(members or {})), run, observer, remote)
-    if run is None:
-        return session.finish()
-    with locked(run.folder):
-        run.require_unused()
-        session.checkpoint.save(run.checkpoint)  # First, so that a run with a config can resume.
-        write_text(run.config, origin.config)
-        return session.finish()
 
 
 def resume_run(
@@ -80,13 +89,26 @@ def resume_run(
     engine: Engine | None = None,
 ) -> Outcome:
     """By default, the run goes on with the engine that it began with."""
+    with reopened(run, plugins, engine) as (experiment, checkpoint, plugins):
+        if checkpoint.state == "finished":
+            notices.info(f"{run} has already finished. There is nothing left to train.")
+        with connected(scheduler, plugins) as remote:
+            return Session(experiment, checkpoint, run, observer, remote).finish()
+
+
+@contextmanager
+def reopened(
+    run: Run, offered: Plugins, engine: Engine | None
+) -> Iterator[tuple[Experiment, Checkpoint, Plugins]]:
+    """Lock a run, and check that its config and data are those that it began with."""
     if not run.config.is_file():
         raise InputError(f"{run}: is not a run folder: it has no config.yaml. Check the path.")
-    with locked(run.folder), _connected(scheduler, plugins) as remote:
+    with locked(run.folder):
+        run.finish_replacing()
         checkpoint = Checkpoint.load(run.checkpoint)
         origin = checkpoint.origin
         document = origin.applied_to(Document.read(run.config))
-        plugins = select_plugins(plugins, origin.plugins, str(run))
+        plugins = select_plugins(offered, origin.plugins, str(run))
         began_with = origin.applied_to(Document(parse_yaml(origin.config, str(run)).values))
         if _settings(document, plugins) != _settings(began_with, plugins):
             raise InputError(
@@ -98,10 +120,8 @@ def resume_run(
         )
         fix = "Restore it, or start a new run."
         experiment.data.require_unchanged(origin.fingerprints, experiment.config.data, fix)
-        if checkpoint.state == "finished":
-            notices.info(f"{run} has already finished. There is nothing left to train.")
         run.write_history(checkpoint.history())
-        return Session(experiment, checkpoint, run, observer, remote).finish()
+        yield experiment, checkpoint, plugins
 
 
 def _settings(document: Document, plugins: Plugins) -> dict[str, Any]:
@@ -118,7 +138,7 @@ def _settings(document: Document, plugins: Plugins) -> dict[str, Any]:
 
 
 @contextmanager
-def _connected(scheduler: str | None, plugins: Plugins) -> Iterator[Remote | None]:
+def connected(scheduler: str | None, plugins: Plugins) -> Iterator[Remote | None]:
     if scheduler is None:
         yield None
         return

@@ -48,6 +48,7 @@ class Trainer:
         self.last_epoch = (original.best_epoch if original else None) or self.options.epochs
         self.rows = experiment.folds[fold]
         self.bounds = batch_bounds(len(self.rows.train), self.options.batch_size)
+        del self.bounds[self.options.steps_per_epoch or len(self.bounds) :]
         self.learner = Learner(experiment, fold, threads, len(self.bounds))
         self.validator = Validator(self.learner)
         self.network, self.update = self.learner.network, self.learner.update
@@ -124,7 +125,7 @@ class Trainer:
         record: EpochRecord = {"epoch": epoch + 1}
         if self.experiment.size > 1:
             record["member"] = self.fold
-        record |= {"seconds": 0, "train_loss": self.loss_sum / len(order)}
+        record |= {"seconds": 0, "train_loss": self.loss_sum / self.bounds[-1][1]}
         record["lr"] = config.optimizer.lr * float(factors[-1])
         self._keep_if_best(record, order)
         record["seconds"] = perf_counter() - began

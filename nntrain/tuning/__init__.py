@@ -1,5 +1,1 @@
-"""Hyperparameter search, with Optuna."""
-
-from nntrain.tuning.search import Budget, tune
-
-__all__ = ["Budget", "tune"]
+"""Turning more time into a better model: `train --minutes`, and `tune` with Optuna."""

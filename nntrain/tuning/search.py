@@ -2,9 +2,8 @@
 
 import json
 import math
-import shutil
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -14,20 +13,21 @@ from typing import Any
 
 from nntrain.config import Document
 from nntrain.config.plugins import Plugins, shipped
+from nntrain.config.yaml_text import dump_yaml
 from nntrain.core.errors import InputError, Interrupted, JobError, SettingError, import_extra
-from nntrain.core.files import locked, rename, shown, write_text, writing_to
+from nntrain.core.files import locked, shown, write_text
 from nntrain.core.types import Engine
 from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.data import data_key
-from nntrain.runs.folder import Run
-from nntrain.runs.study import Board, Study, board_of
+from nntrain.runs.study import START, Board, Study, board_of
 from nntrain.tasks.metrics import HIGHER_IS_BETTER
-from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import Workers
 from nntrain.training.members import Job, JobResult, read_once, run_job
 from nntrain.training.preparation import check_plugins, prepare
-from nntrain.training.starting import run_experiment
+from nntrain.training.session import Outcome
+from nntrain.tuning.planning import portfolio_for
 from nntrain.tuning.space import Space, space_of, value_at
+from nntrain.tuning.trials import MOST_TRIALS, Settings, Trials, pause_after
 
 _STAGES = (1 / 6, 1 / 2, 1.0)
 _UNPRUNED_TRIALS = 4
@@ -45,7 +45,7 @@ class Budget:
 @dataclass(frozen=True)
 class _Trial:
     handle: Any
-    document: Document
+    settings: Settings
     data: Any
     stage: int = 0
     seconds: float = 0.0
@@ -60,13 +60,16 @@ def tune(
     threads: int,
     on_change: Callable[[Board], None],
     engine: Engine = "fast",
-) -> Board:
-    """Search, or go on searching. Each trial has `threads`."""
+) -> tuple[Board, Outcome]:
+    """Search, or go on searching. Each trial has `threads`. The outcome is the best run's."""
     optuna = import_extra("optuna", "tune", "Tuning")
     if not study.database.exists():
         study.require_unused()
     start = prepare(document, plugins, pilots=True, engine=engine)
     check_plugins(start)
+    # Workers would each have to run a larger encoder, so those entries are left to --minutes.
+    entries = [] if start.config.search else portfolio_for(document, start)
+    presets = [own.settings for own in entries if not own.encoding_cost][: budget.trials // 2]
     document = document.completed(start.recipe)
     with document.locating():
         if not len(start.folds[0].validation):
@@ -97,40 +100,42 @@ def tune(
         for name, value in {"metric": metric, "keys": list(space), "identity": identity}.items():
             record.set_user_attr(name, value)
         record.sampler = optuna.samplers.TPESampler(
-            n_startup_trials=_RANDOM_TRIALS,
+            n_startup_trials=_RANDOM_TRIALS + len(presets),
             seed=(start.config.training.seed + len(record.trials)) % 2**32,
             multivariate=True,
+            group=True,  # The portfolio's trials have no parameters.
             constant_liar=True,
         )
-        search = _Search(document, plugins, start, space, metric, study, record, pool, threads)
+        trials = Trials(study.trials, document, plugins, start, threads)
+        search = _Search(trials, presets, space, metric, study, record, pool)
         try:
             search.run(budget, on_change)
         except KeyboardInterrupt:
+            search.publish()
             raise Interrupted("Stopped. The same command goes on with the study.") from None
-        board = board_of(record)
-    if not board.ranked():
+        board, outcome = board_of(record), search.publish()
+    if outcome is None:
         raise JobError(f"No trial finished. The first: {board.trials[0].remark}")
-    return board
+    return board, outcome
 
 
 class _Search:
     def __init__(
         self,
-        document: Document,
-        plugins: Plugins,
-        start: Experiment,
+        trials: Trials,
+        presets: Sequence[Settings],
         space: Space,
         metric: str,
         study: Study,
         record: Any,
         workers: Workers,
-        threads: int,
     ) -> None:
-        self.document, self.plugins, self.start, self.space = document, plugins, start, space
-        self.metric, self.study, self.record = metric, study, record
-        self.workers, self.threads = workers, threads
-        self.start_key = data_key(document.validate(plugins))
-        self.shared = {self.start_key: workers.share(start.data)}
+        """`presets` are tried after the start, before any settings are drawn."""
+        self.trials, self.presets, self.space, self.metric = trials, presets, space, metric
+        self.study, self.record, self.workers = study, record, workers
+        self.plugins, start = trials.plugins, trials.start
+        self.publish_at = 0.0
+        self.shared = {data_key(trials.config({})): workers.share(start.data)}
         # The sampler learns from the starting config only if that lies within the space.
         own = {key: kind.parameter(value_at(start.config, key)) for key, kind in space.items()}
         self.start_parameters = {} if None in own.values() else own
@@ -158,46 +163,43 @@ class _Search:
         """Queue again the trials that a kill cut short. Returns how many have ended."""
         import optuna
 
-        draft = self.study.draft
-        if (draft / "whole").exists():
-            self._promote()
+        self.study.best_run.finish_replacing()
         for trial in self.record.trials:
             if trial.state.name == "RUNNING":
-                is_start = trial.user_attrs.get("start", False)
-                parameters = self.start_parameters if is_start else trial.params
-                self.record.enqueue_trial(parameters, {"start": is_start})
+                notes = {key: trial.user_attrs.get(key) for key in ("start", "preset")}
+                parameters = self.start_parameters if notes["start"] else trial.params
+                self.record.enqueue_trial(parameters, notes)
                 self.record.tell(trial.number, state=optuna.trial.TrialState.FAIL)
         if not self.record.trials:
             self.record.enqueue_trial(self.start_parameters, {"start": True})
+            for preset in self.presets:
+                self.record.enqueue_trial({}, {"preset": preset})
         return sum(trial.state != "interrupted" for trial in board_of(self.record).trials)
 
     def _begin(self) -> None:
         handle = self.record.ask()
-        is_start = handle.user_attrs.get("start", False)
-        settings = {}
-        if not is_start or self.start_parameters:
+        is_start, settings = handle.user_attrs.get("start"), handle.user_attrs.get("preset")
+        if settings is None and (not is_start or self.start_parameters):
             settings = {key: kind.draw(handle, key) for key, kind in self.space.items()}
-        if is_start:
-            settings = {key: value_at(self.start.config, key) for key in self.space}
+        settings = {} if is_start else settings
         handle.set_user_attr("settings", settings)
-        document = Document(
-            self.document.values, settings=() if is_start else tuple(settings.items())
-        )
         try:
-            config = document.validate(self.plugins)
+            config = self.trials.config(settings)
+            if is_start or handle.user_attrs.get("preset"):
+                handle.set_user_attr("settings", {key: value_at(config, key) for key in self.space})
             if (key := data_key(config)) not in self.shared:
                 self.shared[key] = self.workers.share(read_once(config, self.plugins))
         except InputError as error:
             self._end(handle, "FAIL", str(error))
         else:
-            self._send(_Trial(handle, document, self.shared[key]), {})
+            self._send(_Trial(handle, settings, self.shared[key]), {})
 
     def _send(self, trial: _Trial, starts: Mapping[int, Snapshot]) -> None:
         job = Job(
-            trial.document,
+            self.trials.document_of(trial.settings),
             shipped(self.plugins),
-            self.threads,
-            self.start.engine,
+            self.trials.threads,
+            self.trials.start.engine,
             starts,
             share=_STAGES[trial.stage],
         )
@@ -217,46 +219,40 @@ class _Search:
             self._end(handle, "FAIL", f"Its validation rows leave {self.metric} undefined.")
             return
         handle.report(fmean(filter(lambda score: score is not None, scores)), trial.stage)  # type: ignore[arg-type]
-        if result.validation is None:
-            if handle.user_attrs.get("start") or not handle.should_prune():
+        if (evidence := result.evidence) is None:
+            # An entry of the portfolio may help the ensemble, even if it does badly alone.
+            is_kept = handle.user_attrs.get("start") or handle.user_attrs.get("preset")
+            if is_kept or not handle.should_prune():
                 self._send(replace(trial, stage=trial.stage + 1, seconds=seconds), result.snapshots)
             else:
                 self._end(handle, "PRUNED", "", seconds=seconds)
             return
-        score, board = result.validation[self.metric] or 0.0, board_of(self.record)
-        sign = 1 if board.lower_wins else -1
-        if all(sign * score < sign * (other.score or 0) for other in board.ranked()[:1]):
-            self._save_best(trial.document, result.snapshots)
-        remark = "the starting config" if handle.user_attrs.get("start") else ""
-        self._end(handle, "COMPLETE", remark, score, seconds)
+        self.trials.add(handle.number, trial.settings, result.snapshots, evidence.scores)
+        score, *jackknife = (
+            own[self.metric] or 0.0 for own in (evidence.validation, *evidence.jackknife)
+        )
+        remark = START if handle.user_attrs.get("start") else ""
+        self._end(handle, "COMPLETE", remark, score, seconds=seconds, jackknife=jackknife)
+        if perf_counter() > self.publish_at:
+            self.publish()
 
     def _end(
-        self, handle: Any, state: str, remark: str, score: float | None = None, seconds: float = 0
+        self, handle: Any, state: str, remark: str, score: float | None = None, **notes: Any
     ) -> None:
         import optuna
 
-        handle.set_user_attr("end", {"remark": remark, "seconds": seconds})
+        handle.set_user_attr("end", {"remark": remark, **notes})
         self.record.tell(handle, score, optuna.trial.TrialState[state])
 
-    def _save_best(self, document: Document, snapshots: Mapping[int, Snapshot]) -> None:
-        config = document.validate(self.plugins)
-        same = data_key(config) == self.start_key
-        data = self.start.data if same else read_once(config, self.plugins)
-        experiment = prepare(document, self.plugins, data, engine=self.start.engine)
-        draft = self.study.draft
-        shutil.rmtree(draft, ignore_errors=True)
-        run_experiment(experiment, Run(draft / "run"), self.threads, members=snapshots)
-        write_text(draft / "whole", "")
-        self._promote()
-
-    def _promote(self) -> None:
-        """Each step can be repeated, so a kill between them loses nothing."""
-        draft, best = self.study.draft, self.study.best_run
-        with writing_to(best.folder):
-            best.folder.mkdir(exist_ok=True)
-            # Only the run's own files are replaced, as users keep others beside them.
-            for new, old in zip(Run(draft / "run").files, best.files, strict=True):
-                if new.exists():
-                    rename(new, old)
-            write_text(self.study.best_config, best.config.read_text("utf-8"))
-            shutil.rmtree(draft)
+    def publish(self) -> Outcome | None:
+        """Write the best trial's config, and the ensemble that is shrunk towards that trial."""
+        began, board = perf_counter(), board_of(self.record)
+        if not board.ranked():
+            return None
+        best = board.best().number
+        others = sorted(own.number for own in board.ranked()[:MOST_TRIALS] if own.number != best)
+        outcome = self.trials.publish(self.trials.choose([best, *others]), self.study.best_run)
+        config = self.trials.prepared(best).config
+        write_text(self.study.best_config, dump_yaml(config.model_dump(mode="json")))
+        self.publish_at = perf_counter() + pause_after(perf_counter() - began)
+        return outcome

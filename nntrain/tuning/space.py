@@ -2,14 +2,15 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 from pydantic import ValidationError, model_validator
 
 from nntrain.config import Config, Document
-from nntrain.config.document import key_of
+from nntrain.config.document import key_of, left_open
 from nntrain.config.plugins import Plugins
 from nntrain.core.errors import InputError, Key
 from nntrain.core.options import Options, Problem, option, problems_in
@@ -32,6 +33,13 @@ class Range(Options):
             return trial.suggest_int(key, math.ceil(self.low), math.floor(self.high), log=self.log)
         return trial.suggest_float(key, self.low, self.high, log=self.log)
 
+    def sample(self, rng: np.random.Generator) -> Any:
+        ends = np.log([self.low, self.high]) if self.log else (self.low, self.high)
+        value = float(np.exp(rng.uniform(*ends)) if self.log else rng.uniform(*ends))
+        if self.whole:
+            return min(max(round(value), math.ceil(self.low)), math.floor(self.high))
+        return float(f"{value:.3g}")
+
     def parameter(self, value: Any) -> Any:
         """`value` as Optuna records it, or None if it is out of reach."""
         return value if isinstance(value, int | float) and self.low <= value <= self.high else None
@@ -43,6 +51,9 @@ class Choices:
 
     def draw(self, trial: Any, key: str) -> Any:
         return self.values[trial.suggest_categorical(key, range(len(self.values)))]
+
+    def sample(self, rng: np.random.Generator) -> Any:
+        return self.values[rng.integers(len(self.values))]
 
     def parameter(self, value: Any) -> Any:
         spellings = (str(value), json.dumps(value))
@@ -89,6 +100,16 @@ def space_of(document: Document, config: Config, plugins: Plugins) -> Space:
     if problems:
         raise replace(document, settings=()).refusal(problems)
     return space
+
+
+def drawn_around(
+    document: Document, plugins: Plugins, fixed: Iterable[str], rng: np.random.Generator
+) -> dict[str, Any]:
+    """Random settings from the config's `search`, or else near its own, but for `fixed` keys."""
+    config = document.validate(plugins, data_exists=False)
+    space = space_of(document, config, plugins)
+    drawn = {key: kind.sample(rng) for key, kind in space.items()}
+    return drawn if config.search else left_open(drawn, fixed)
 
 
 def value_at(config: Config, dotted: str) -> Any:

@@ -60,7 +60,7 @@ def test_a_small_network_stays_on_one_thread(units, rows, shares):
 def test_inference_on_many_threads_keeps_the_rows_in_order():
     x = np.random.default_rng(0).standard_normal((9000, 60), np.float32)
     net = Network([Dense(units=100), ReLU(), Dense(units=3)], (60,), threads=3)
-    member = Member(0, Scaler.fit(x, np.arange(9), "raw"), net, 1, 0)
+    member = Member(0, None, Scaler.fit(x, np.arange(9), "raw"), net, 1, 0)
     np.testing.assert_allclose(member.outputs(x, np.arange(9000)), net.forward(x), atol=1e-4)
 
 

@@ -129,7 +129,8 @@ def test_a_split_by_time_also_learns_the_latest_rows(folds, cli):
 
 
 def test_the_score_on_a_small_table_of_noise_is_chance():
-    assert np.mean([validation(noise(60, seed))["roc_auc"] for seed in range(15)]) < 0.55
+    scores = [validation(noise(60, seed), training__epochs=40) for seed in range(15)]
+    assert np.mean([own["roc_auc"] for own in scores]) < 0.55
 
 
 def test_target_means_do_not_depend_on_the_order_of_rows():

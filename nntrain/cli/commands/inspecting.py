@@ -1,6 +1,6 @@
 """Commands that check and explain."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -40,7 +40,11 @@ def gradcheck(
         checks = list(check_everything(plugins, seed, engine, only))
     else:
         experiment = prepare(document_from(config, settings), plugins, shapes_only=True)
-        checks = list(check_stack(experiment.head, experiment.plan.input_shape, seed, engine, only))
+        checks = [
+            replace(check, name=f"ensemble[{index}] {check.name}") if experiment.ensemble else check
+            for index, own in enumerate(experiment.variants)
+            for check in check_stack(own.head, own.plan.input_shape, seed, engine, only)
+        ]
     passed = all(check.status == "pass" for check in checks)
     if json:
         show_json({"passed": passed, "checks": [asdict(check) for check in checks]})
@@ -66,13 +70,15 @@ def summary(
         experiment = prepare(
             document_from(source, settings), plugins_from(plugin), shapes_only=True
         )
-        head, shape = experiment.head, experiment.plan.input_shape
-        report = stack_summary(head, shape, experiment.size, experiment.batch_rows)
+        weights = [own.weight for own in experiment.config.ensemble] or [1]
+        pairs = zip(experiment.variants, weights, strict=True)
+        variants = [(own.head, own.plan.input_shape, weight) for own, weight in pairs]
+        report = stack_summary(variants, experiment.size, experiment.batch_rows)
         features = experiment.data.features
     else:
         model = nntrain.load(source, plugins_from(plugin), engine="numpy")
         rows = scoring_rows(model.members[0].network.root)
-        report, features = stack_summary(*model.written, len(model.members), rows), model.features
+        report, features = model.summary(rows), model.features
     report["encoders"] = features.summary()
     if json:
         show_json(report)

@@ -1,8 +1,10 @@
 """Commands that make models and configs."""
 
 import math
-from dataclasses import asdict
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from time import perf_counter
 from typing import Annotated, Literal
 
 import typer
@@ -43,6 +45,9 @@ def train(
     test: Annotated[
         Path | None, typer.Option(metavar="DATA", help="Short for --set data.test=DATA.")
     ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="N", help="Spend up to this long on a better model.")
+    ] = None,
     resume: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Continue a stopped run.")
     ] = None,
@@ -59,6 +64,7 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a model from a config, or from data alone."""
+    began = perf_counter()
     short = {
         "training.epochs": epochs,
         "training.seed": seed,
@@ -69,7 +75,7 @@ def train(
         *(settings or ()),
         *(f"{key}={own}" for key, own in short.items() if own is not None),
     ]
-    if resume is not None and any((source, target, ignore, out, settings, threads)):
+    if resume is not None and any((source, target, ignore, out, settings, threads, minutes)):
         raise InputError("--resume takes its data and settings from the run. Leave the others out.")
     if resume is None and source is None:
         raise InputError("Say what to train: nntrain train CONFIG.yaml, or DATA --target COL.")
@@ -82,12 +88,18 @@ def train(
     from nntrain.cli.views import describe_outcome
     from nntrain.runs.folder import Run
     from nntrain.training import resume_run, start_run
+    from nntrain.tuning.planning import Plan
+    from nntrain.tuning.timed import resume_timed_run, start_timed_run
+    from nntrain.tuning.timing import Clock
 
     with watching() as observer:
         if resume is not None:
-            outcome = resume_run(Run.at(resume), plugins, observer, scheduler, engine)
+            go_on = resume_timed_run if Plan.is_in(Run.at(resume)) else resume_run
+            outcome = go_on(Run.at(resume), plugins, observer, scheduler, engine)
         else:
-            outcome = start_run(
+            clock = None if minutes is None else replace(Clock.of(minutes), began=began)
+            start = start_run if clock is None else partial(start_timed_run, clock)
+            outcome = start(
                 document,
                 plugins,
                 out,
@@ -170,26 +182,30 @@ def tune(
     document.validate(plugins)
     if workers is not None and scheduler is not None:
         raise InputError("--workers is for this machine, and a cluster has its own. Leave it out.")
-    from nntrain import tuning
     from nntrain.cli.leaderboard import describe_board, watching_study
     from nntrain.cli.terminal import show, show_json, text
+    from nntrain.cli.views import describe_model
     from nntrain.core.files import shown
     from nntrain.core.machine import available_cores
     from nntrain.runs.study import Study
     from nntrain.training import jobs
+    from nntrain.tuning import search
 
     study = Study(out or Path("studies", document.name))
-    budget = tuning.Budget(trials, math.inf if minutes is None else 60 * minutes)
+    budget = search.Budget(trials, math.inf if minutes is None else 60 * minutes)
     workers = workers or max(1, available_cores() // (threads or 1))
     threads = threads or (1 if scheduler else max(1, available_cores() // workers))
     pool = jobs.cluster(scheduler) if scheduler else jobs.local_processes(workers)
     with watching_study() as on_change:
-        board = tuning.tune(document, plugins, study, budget, pool, threads, on_change, engine)
+        board, outcome = search.tune(
+            document, plugins, study, budget, pool, threads, on_change, engine
+        )
     config, run = shown(study.best_config), str(study.best_run)
     if json:
         found = {
             "metric": board.metric,
-            "best": asdict(board.ranked()[0]),
+            "best": board.best().summary(),
+            "validation": outcome.validation,
             "config": config,
             "run": run,
         }
@@ -197,13 +213,11 @@ def tune(
             {
                 "study": shown(study.folder),
                 **found,
-                "trials": [asdict(trial) for trial in board.trials],
+                "trials": [trial.summary() for trial in board.trials],
             }
         )
     else:
-        verdict = ["No trial beat the starting config."] if board.ranked()[0].remark else []
-        show(
-            describe_board(board),
-            *verdict,
-            text(f"Saved {config} and its run. Next: nntrain eval {run}", "green"),
-        )
+        verdict = f"{config} has the settings of trial {board.best().number}."
+        if board.best().remark:
+            verdict = f"No trial beat the start by more than noise, so {config} keeps its settings."
+        show(describe_board(board), text(verdict), *describe_model(outcome))

@@ -11,8 +11,8 @@ from nntrain.data.options import DataOptions
 from nntrain.tasks.scaling import center_and_scale
 
 FAR = 1e6
-_BINNED_LIMIT = 3
-"""Beside its bins, a scaled number is cut off at this many interquartile ranges."""
+_ROBUST_LIMIT = 3
+"""With robust scaling or bins, a number is cut off at this many interquartile ranges."""
 _BINS_HEIGHT = 1.5
 _GAP_FLAG = (0, 0, 0, 0, 1)
 
@@ -50,16 +50,18 @@ def _signal_ramps(
     if method == "raw":
         return 0, 1, [(0, 1, -np.inf, np.inf, 0)]
     (center,), (scale,) = shared or center_and_scale(signal[:, None])
-    if method != "bins" or not scale:
+    if method not in ("robust", "bins") or not scale:
         return center, scale, [line]
     values = signal[~np.isnan(signal)]
     low, center, high = np.quantile(values, [0.25, 0.5, 0.75])
     scale = 1 / (high - low) if high > low else scale
+    ramps: list[tuple[float, ...]] = [(0, 1, -_ROBUST_LIMIT, _ROBUST_LIMIT, 0)]
+    if method == "robust":
+        return center, scale, ramps
     z = ((values - center) * scale).astype(np.float32)
     edges, counts = np.unique(z, return_counts=True)
     if len(edges) > bins + 1:
         edges = _even_edges(edges, counts, bins)
-    ramps: list[tuple[float, ...]] = [(0, 1, -_BINNED_LIMIT, _BINNED_LIMIT, 0)]
     if len(edges) > 2:
         # Many bins together weigh as much as few, so that they do not drown the other inputs.
         height = _BINS_HEIGHT / math.sqrt(len(edges) - 1)

@@ -59,13 +59,15 @@ class ArrayInput(Input):
         return x
 
     def fit_encoder(self, data: Dataset, rows: Array, task: Task, options: DataOptions) -> Encoder:
-        if options.numbers != "bins" and not options.screen:
+        if options.numbers not in ("robust", "bins") and not options.screen:
             kind = SequenceScaler if self.is_sequence and len(self.shape) == 2 else Scaler
             return kind.fit(data.x, rows, options.numbers or "standard")
         if len(self.shape) != 1:
             if options.screen:
                 raise SettingError("is only for flat rows. Remove it.", ("data", "screen"))
-            raise SettingError("can be bins only for flat rows. Use standard.", ("data", "numbers"))
+            raise SettingError(
+                f"can be {options.numbers} only for flat rows. Use standard.", ("data", "numbers")
+            )
         columns = [NumberColumn(name=self.name)] * self.shape[0]
         return ColumnEncoder.fit(columns, data, rows, task, options)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from nntrain.core.notices import notices
 from nntrain.core.types import Engine
 from nntrain.model import Model
 from nntrain.training.starting import start_run
+from nntrain.tuning.timed import start_timed_run
+from nntrain.tuning.timing import Clock
 
 
 def train(
@@ -24,17 +27,20 @@ def train(
     plugins: Iterable[PluginSource] = (),
     threads: int | None = None,
     engine: Engine = "fast",
+    minutes: float | None = None,
 ) -> Model:
     """Train a model and return it.
 
     `config` is a YAML file, a dict of the same shape, or just data: a path, a pandas or Polars
     frame, or an (x, y) pair of arrays. `settings` are as for `--set`: {"optimizer.lr": 3e-4}.
-    The run is saved in `out`, or in a new folder under runs/, unless `save` is false.
+    The run is saved in `out`, or in a new folder under runs/, unless `save` is false. With
+    `minutes`, up to that long is spent on a better model.
     """
     document = Document.of(config, (settings or {}).items(), target, ignore)
     folder = None if out is None else Path(out)
     loaded = load_plugins(plugins)
-    outcome = start_run(document, loaded, folder, threads, save=save, engine=engine)
+    start = start_run if minutes is None else partial(start_timed_run, Clock.of(minutes))
+    outcome = start(document, loaded, folder, threads, save=save, engine=engine)
     for warning in outcome.warnings:
         notices.warning(warning)
     return outcome.model

@@ -1,0 +1,128 @@
+"""What `train --minutes` sets out to do. It is saved, so that a stopped run can go on."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from nntrain.config import Document
+from nntrain.config.document import left_open
+from nntrain.config.plugins import Plugins
+from nntrain.core import tensorfile
+from nntrain.core.notices import collecting, notices
+from nntrain.recipes.language import language_recipe
+from nntrain.recipes.portfolio import Entry, portfolio
+from nntrain.runs.data import data_key
+from nntrain.runs.folder import Run
+from nntrain.tasks import Language
+from nntrain.training.experiment import Experiment
+from nntrain.training.preparation import prepare
+from nntrain.tuning.space import space_of
+from nntrain.tuning.timing import Clock, scaled_training, training_seconds
+from nntrain.tuning.trials import Settings
+
+_FILE = "plan.safetensors"
+_TRAINING_SHARE = 0.9
+"""Of the time that is left. The rest allows for a wrong estimate, and for saving."""
+_MOST_LANGUAGE_EPOCHS = 40
+
+
+@dataclass
+class Plan:
+    seconds: float
+    start: dict[str, Any]
+    """The config that trials differ from."""
+    fixed: list[str]
+    """The keys that no trial may change."""
+    portfolio: list[Entry]
+    spent: float = 0.0
+    begun: int = 0
+    """The number of the latest trial."""
+    running: dict[int, Settings] = field(default_factory=dict)
+
+    def save(self, run: Run) -> None:
+        description = asdict(self) | {"running": list(self.running.items())}
+        tensorfile.write(run.trials / _FILE, "plan", description, {})
+
+    @staticmethod
+    def is_in(run: Run) -> bool:
+        return (run.trials / _FILE).is_file()
+
+    @staticmethod
+    def load(run: Run) -> Plan:
+        with tensorfile.reading(run.trials / _FILE, "plan") as (saved, _):
+            saved["portfolio"] = [Entry(*own) for own in saved["portfolio"]]
+            return Plan(**saved | {"running": dict(saved["running"])})
+
+    def start_of(
+        self, current: Experiment, plugins: Plugins, threads: int
+    ) -> tuple[Document, Experiment]:
+        """`current` is what the run's folder holds now, whose paths may have been corrected."""
+        paths = {"train", "validation", "test", "tokenizer"}
+        data = self.start["data"] | current.config.data.model_dump(mode="json", include=paths)
+        document = Document(self.start | {"data": data})
+        is_read = data_key(document.validate(plugins)) == data_key(current.config)
+        with collecting():  # The notices have been given once.
+            rows = current.data if is_read else None
+            return document, prepare(document, plugins, rows, False, current.engine, threads)
+
+
+def fixed_keys(document: Document) -> list[str]:
+    """A written stack stays too, though its training may change."""
+    return [*document.fixed_keys(), *([] if document.needs_recipe() else ["model"])]
+
+
+def portfolio_for(document: Document, start: Experiment) -> list[Entry]:
+    """Without the entries, or the settings, that would override the user's."""
+    fixed, entries = fixed_keys(document), []
+    is_recipe = document.needs_recipe() and start.source is None
+    for entry in portfolio(start.config, start.data.as_read, is_recipe):
+        settings = left_open(entry.settings, fixed)
+        needed = entry.settings if entry.encoding_cost else {"model"}.intersection(entry.settings)
+        if settings and all(key in settings for key in needed):
+            entries.append(entry._replace(settings=settings))
+    return entries
+
+
+def plan_for(
+    document: Document, completed: Document, plugins: Plugins, start: Experiment, clock: Clock
+) -> Plan:
+    if start.config.search:  # It is refused now, if at all.
+        space_of(completed, start.config, plugins)
+    entries = [] if start.config.search else portfolio_for(document, start)
+    return Plan(clock.seconds, start.config.model_dump(mode="json"), fixed_keys(document), entries)
+
+
+def fitted_start(
+    document: Document,
+    plugins: Plugins,
+    start: Experiment,
+    clock: Clock,
+    threads: int,
+    workers: int,
+) -> tuple[Document, Experiment]:
+    """The start, shortened if it would not fit. A language model is sized to fill the time."""
+    completed, fixed = document.completed(start.recipe), fixed_keys(document)
+
+    def share() -> float:
+        seconds = training_seconds(start, threads, workers)
+        return _TRAINING_SHARE * max(clock.left, 0) / max(seconds, 1e-3)
+
+    def prepared(changed: Document) -> tuple[Document, Experiment]:
+        with collecting():
+            experiment = prepare(changed, plugins, start.data, False, start.engine, threads)
+        return changed.completed(None), experiment
+
+    is_language = isinstance(start.task, Language)
+    if is_language and document.needs_recipe() and start.source is None:
+        recipe = language_recipe(start.data.schema, start.data.distinct_rows, share())
+        assert start.recipe is not None
+        completed, start = prepared(document.completed(start.recipe | {"model": recipe["model"]}))
+    if (factor := share()) < 1 and start.ensemble:
+        completed, start = prepared(completed.variant(start.config.ensemble[0].settings))
+        factor = share()
+    if is_language:
+        factor = min(factor, max(1, _MOST_LANGUAGE_EPOCHS / start.config.training.epochs))
+    if (factor >= 1 and not is_language) or "training.epochs" in fixed:
+        return completed, start
+    if not is_language:
+        notices.info(f"To fit the time, training is cut to {factor:.0%} of its length.")
+    return prepared(completed.variant(scaled_training(start, factor)))
