@@ -37,11 +37,12 @@ def options_for(task, seed):
     return ["--target", task["target"], *settings, *(f"--ignore={name}" for name in task["ignore"])]
 
 
-def run_nntrain(train, test, task, seed, out=None):
+def run_nntrain(train, test, task, seed, out=None, minutes=0):
     """The time is the whole command's: starting, reading, training and saving."""
     with tempfile.TemporaryDirectory() as scratch:
         run, began = out or scratch, time.perf_counter()
-        nntrain("train", train, *options_for(task, seed), "--out", run)
+        budget = ["--minutes", minutes] if minutes else []
+        nntrain("train", train, *options_for(task, seed), *budget, "--out", run)
         seconds = time.perf_counter() - began
         return loss_of(nntrain("eval", run, test)), seconds
 

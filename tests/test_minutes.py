@@ -1,5 +1,6 @@
 """No test here depends on speed: a limit on trials ends the search, or estimates are made up."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -26,7 +27,7 @@ training: {{epochs: 3, batch_size: 32}}
 
 @pytest.fixture(autouse=True)
 def few_trials(monkeypatch):
-    monkeypatch.setattr("nntrain.tuning.timed.MOST_TRIALS", 4)
+    monkeypatch.setattr("nntrain.tuning.scheduling.MOST_TRIALS", 4)
 
 
 def config_of(run):
@@ -41,7 +42,7 @@ def pretend_speed(monkeypatch, seconds_for_an_epoch):
     def seconds(experiment, *_):
         return sum(seconds_for_an_epoch * own.config.training.epochs for own in experiment.variants)
 
-    for module in ("planning", "timed"):
+    for module in ("planning", "scheduling"):
         monkeypatch.setattr(f"nntrain.tuning.{module}.training_seconds", seconds)
 
 
@@ -68,8 +69,7 @@ def test_a_written_stack_stays_as_it_is():
 def test_a_search_block_says_what_to_vary(cli):
     text = WRITTEN + "search: {optimizer.lr: [0.05]}"
     cli("train", write("c.yaml", text), "--minutes", 60, "--out", "run")
-    changes = [own["settings"] for own in config_of("run")["ensemble"]]
-    assert changes == [{}, {"optimizer.lr": 0.05}]
+    assert config_of("run")["optimizer"]["lr"] == 0.05
 
 
 def test_trials_that_diverge_are_passed_over(cli):
@@ -84,7 +84,7 @@ def test_a_stop_keeps_the_best_model_and_resuming_gives_the_unbroken_one(
     cli, monkeypatch, stopped_trial
 ):
     arguments = "train", write("c.yaml", WRITTEN), "--minutes", 60, "--threads", 1
-    cli(*arguments, "--out", "whole")
+    whole = cli(*arguments, "--out", "whole")
     epoch_ended = Session.epoch_ended
 
     def stop(session, record):
@@ -95,10 +95,12 @@ def test_a_stop_keeps_the_best_model_and_resuming_gives_the_unbroken_one(
 
     with monkeypatch.context() as patch:
         patch.setattr(Session, "epoch_ended", stop)
-        assert "--resume run" in cli(*arguments, "--out", "run", status=130).err
+        stopped = cli(*arguments, "--out", "run", status=130)
+    assert "--resume run" in stopped.err
     cli("predict", "run", PENGUINS)
     assert "stopped" in cli("runs", ".").out
-    assert cli("train", "--resume", "run", "--json").json["trials"] == 4
+    said = stopped.err + cli("train", "--resume", "run").err
+    assert re.findall(r"After trial \d+", said) == re.findall(r"After trial \d+", whole.err)
     assert model_of("run") == model_of("whole")
 
 
@@ -147,7 +149,7 @@ def test_more_time_tries_a_larger_encoder(cli, monkeypatch, tiny_encoders, kind)
     monkeypatch.setattr("nntrain.recipes.photos._NEARLY_PERFECT", 0)
     monkeypatch.setattr("nntrain.recipes.photos.SIDE", 28)
     monkeypatch.setattr("nntrain.recipes.portfolio._LARGE_SIDE", 28)
-    monkeypatch.setattr("nntrain.tuning.timed.MOST_TRIALS", 2)
+    monkeypatch.setattr("nntrain.tuning.scheduling.MOST_TRIALS", 2)
     # Whatever their scores, the later features win.
     monkeypatch.setattr(
         "nntrain.training.selection.Selection._weights",
@@ -168,7 +170,7 @@ def test_more_time_tries_a_larger_encoder(cli, monkeypatch, tiny_encoders, kind)
     [
         (("--minutes", 0), "above 0"),
         (("--minutes", "nan"), "above 0"),
-        (("--minutes", 1, "--set", "data.validation=0"), "judge its trials"),
+        (("--minutes", 1, "--set", "data.validation=0"), "judge the trials"),
         (("--minutes", 1, "--set", "search={optimiser.lr: [1]}"), "cannot be searched"),
     ],
 )

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import socket
 import subprocess
@@ -72,6 +73,14 @@ def test_a_search_beats_its_start_and_ends_with_an_ensemble(cli):
         for title in ("Progress", "Which settings mattered")
     )
     assert "another config" in cli("tune", "c.yaml", "--set", "training.seed=1", status=2).err
+    shutil.rmtree(Path(result["study"], "trials/0"))
+    assert "lacks the weights" in cli("tune", "c.yaml", status=2).err
+
+
+def test_with_a_split_by_time_the_ensemble_is_trained_again_on_all_rows(cli):
+    options = "--set", "data.split=time", "--trials", 3, "--workers", 1, "--json"
+    model = nntrain.load(cli("tune", write("c.yaml", CONFIG + SEARCH), *options).json["run"])
+    assert len(model.validation_members) == len(model.members) > 0
 
 
 def test_the_start_is_kept_unless_a_trial_beats_it_by_more_than_noise():
@@ -190,7 +199,7 @@ def test_on_a_dask_cluster_that_loses_a_worker(cli, cluster, monkeypatch):
     )
     assert len(Path("remote/history.jsonl").read_text().splitlines()) == 36
 
-    monkeypatch.setattr("nntrain.tuning.timed.MOST_TRIALS", 3)
+    monkeypatch.setattr("nntrain.tuning.scheduling.MOST_TRIALS", 3)
     timed = cli(*folds, "--minutes", 60, "--scheduler", address, "--json").json
     cli("train", Path(timed["run"], "config.yaml"), *plugin, "--out", "again")
     assert timed["trials"] == 3

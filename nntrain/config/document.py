@@ -214,7 +214,7 @@ def key_of(dotted: str) -> Key:
     return tuple(int(step) if step.removeprefix("-").isdecimal() else step for step in steps)
 
 
-def left_open(settings: Mapping[str, Any], given: Iterable[str]) -> dict[str, Any]:
+def without_keys(settings: Mapping[str, Any], given: Iterable[str]) -> dict[str, Any]:
     """Those of `settings` that would override none of the `given` keys."""
     keys = [key_of(dotted) for dotted in given]
     return {

@@ -130,7 +130,7 @@ class Config(Options):
         return self
 
     @model_validator(mode="after")
-    def _weights_can_be_had(self) -> Self:
+    def _check_weights(self) -> Self:
         unweighted = [index for index, own in enumerate(self.ensemble) if own.weight is None]
         if unweighted and len(unweighted) < len(self.ensemble):
             message = "has no weight, but others do. Give a weight to all, or to none."

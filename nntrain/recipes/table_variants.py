@@ -7,6 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 from nntrain.config import Config, Document
+from nntrain.config.document import without_keys
 from nntrain.data.reading.schema import Schema
 from nntrain.data.training_data import TrainingData
 from nntrain.recipes.base import Recipe
@@ -62,15 +63,18 @@ def is_plain_table(schema: Schema) -> bool:
     return is_flat and not has_contents and not task.target_is_input
 
 
-def with_variants(recipe: Recipe, data: TrainingData, given: Config) -> Recipe:
-    """A recipe that is linear, as pilots found the table too wide for more, stays as it is."""
+def with_variants(recipe: Recipe, data: TrainingData, given: Config, fixed: list[str]) -> Recipe:
+    """No variant changes the `fixed` keys. A recipe stays as it is if those name one of its layers,
+    or if it is linear because pilots found the table too wide for more.
+    """
     data = data.without(recipe["data"].get("columns", ()))  # Pilots may have dropped the text.
     is_open = is_plain_table(data.schema) and data.distinct_rows < _MOST_ROWS
+    is_open &= bool(without_keys({"model": None}, fixed))
     if not is_open or len(recipe["model"]) == 1 or not given.data.validation:
         return recipe
     first, *others = (_settings(own, data) for own in _defaults(data.distinct_rows))
     recipe = dict(Document(recipe, settings=tuple(first.items())).completed(None).values)
-    return recipe | {"ensemble": [{}, *({"settings": own} for own in others)]}
+    return recipe | {"ensemble": [{}, *({"settings": without_keys(own, fixed)} for own in others)]}
 
 
 def more_variants(start: Config, data: TrainingData) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from nntrain.config import Document
 from nntrain.core import tensorfile
@@ -54,6 +54,13 @@ class Snapshot:
         return self.tensors.get(f"validation/{HELD_OUT_SCORES}")
 
 
+class RowScores(NamedTuple):
+    rows: Array
+    """Validation rows, in ascending order."""
+    scores: Array
+    """A line for each."""
+
+
 class Origin(Options):
     """What the run began with."""
 
@@ -79,7 +86,7 @@ class Checkpoint:
     """By number: the folds of the first variant, then those of the next."""
     state: Literal["stopped", "diverged", "finished"] = "stopped"
     validation: Metrics | None = None
-    cross_fitted: Array | None = None
+    cross_fitted: RowScores | None = None
     """An ensemble's scores of the validation rows: see `HeldOut`."""
 
     def save(self, path: Path) -> None:
@@ -92,7 +99,7 @@ class Checkpoint:
         }
         tensors: dict[str, Array] = {}
         if self.cross_fitted is not None:
-            tensors["cross_fitted"] = self.cross_fitted
+            tensors |= prefixed("cross_fitted", self.cross_fitted._asdict())
         for fold, snapshot in members.items():
             tensors |= prefixed(str(fold), snapshot.tensors)
         tensorfile.write(path, "checkpoint", description, tensors)
@@ -105,7 +112,8 @@ class Checkpoint:
                 for fold, position in description["members"].items()
             }
             origin = Origin.model_validate(description["origin"])
-            ending = description["state"], description["validation"], tensors.get("cross_fitted")
+            cross_fitted = RowScores(**own) if (own := under("cross_fitted", tensors)) else None
+            ending = description["state"], description["validation"], cross_fitted
             return Checkpoint(origin, members, *ending)
 
     def history(self) -> list[dict[str, Any]]:

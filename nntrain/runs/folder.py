@@ -79,6 +79,11 @@ class Run:
         return self.folder / ".trials"
 
     @property
+    def plan(self) -> Path:
+        """It is there for as long as `train --minutes` has time left."""
+        return self.trials / "plan.safetensors"
+
+    @property
     def files(self) -> tuple[Path, ...]:
         return self.config, self.history, self.checkpoint, self.model
 

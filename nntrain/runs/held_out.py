@@ -10,7 +10,7 @@ from nntrain.data.dataset import Dataset, subsample
 from nntrain.data.splits import Fold
 from nntrain.model import Member, Model
 from nntrain.model.member import by_fold, extended, weighted_mean
-from nntrain.runs.checkpoint import Snapshot
+from nntrain.runs.checkpoint import RowScores, Snapshot
 from nntrain.tasks import Results
 
 _MOST_SCORES, _MOST_CHOOSING_SCORES = 1 << 22, 1 << 20
@@ -25,8 +25,8 @@ class HeldOut:
     folds: Sequence[Fold]
     snapshots: Mapping[int, Snapshot]
     """By the member's number. Where one has scores of its own, they are used: see `Validator`."""
-    cross_fitted: Array | None = None
-    """An ensemble's scores by weights that each row had no say in, laid out as `scores_by_row`."""
+    cross_fitted: RowScores | None = None
+    """An ensemble's scores by weights that each row had no say in."""
 
     def rows(self, model: Model) -> Array:
         return np.concatenate([self.folds[own].validation for own in by_fold(model.scored_members)])
@@ -38,23 +38,19 @@ class HeldOut:
         _, rows, scores = zip(*self._blocks(model, limit), strict=True)
         return np.concatenate(rows), np.concatenate(scores)
 
-    def scores_by_row(self, model: Model) -> tuple[Array, Array]:
-        """Rows in ascending order, and a line of scores for each. Ensembles are chosen by these.
-
-        With very many, they are a sample, whose say in the validation score is then slight.
-        """
+    def scores_by_row(self, model: Model) -> RowScores:
+        """What an ensemble is chosen by: all the rows or, if there are very many, a sample."""
         rows, scores = self.some_scores(model, _MOST_CHOOSING_SCORES)
         order = np.argsort(rows)
-        return rows[order], scores.reshape(len(rows), -1)[order]
+        return RowScores(rows[order], scores.reshape(len(rows), -1)[order])
 
     def results(self, model: Model) -> Results:
         parts, cross_fitted = [], self.cross_fitted
         if cross_fitted is not None and not all(map(self._snapshot_of, model.scored_members)):
             cross_fitted = None
-        in_order = np.sort(self.rows(model))
         for members, rows, scores in self._blocks(model, len(self.data)):
             if cross_fitted is not None:
-                scores = cross_fitted[np.searchsorted(in_order, rows)].reshape(scores.shape)
+                scores = _overlaid(rows, scores, cross_fitted)
             decision = model.decision
             # The held-out targets must not widen the limits.
             if any(own.limits for own in (decision, *decision.parts)):
@@ -88,6 +84,13 @@ class HeldOut:
     def _snapshot_of(self, member: Member) -> Snapshot | None:
         snapshot = self.snapshots.get(member.variant * len(self.folds) + member.fold)
         return snapshot if snapshot and _is_of(snapshot, member) else None
+
+
+def _overlaid(rows: Array, scores: Array, given: RowScores) -> Array:
+    """`scores`, with the given ones for those of `rows` that have any."""
+    lines, is_given = scores.reshape(len(rows), -1).copy(), np.isin(rows, given.rows)
+    lines[is_given] = given.scores[np.searchsorted(given.rows, rows[is_given])]
+    return lines.reshape(scores.shape)
 
 
 def _is_of(snapshot: Snapshot, member: Member) -> bool:

@@ -39,7 +39,7 @@ def _status(run: Run) -> RunStatus:
     usual = (task.curve_metrics[0] for task in TASKS.values())
     metric = next((name for name in (leading, *usual) if name in scores), None)
     epochs = max((record["epoch"] for record in history), default=0)
-    if state == "finished" and run.trials.exists():
+    if state == "finished" and run.plan.exists():
         state = "stopped"
     state = "running" if is_locked(run.folder) else state
     return RunStatus(str(run), state, epochs, metric, scores.get(metric or ""))

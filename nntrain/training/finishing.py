@@ -8,12 +8,11 @@ import numpy as np
 
 from nntrain.config.sections import Variant
 from nntrain.core.errors import InputError
-from nntrain.core.types import Array
 from nntrain.core.wording import listed, quoted
 from nntrain.model import Model
 from nntrain.model.member import by_fold
 from nntrain.model.reasons import background_of
-from nntrain.runs.checkpoint import Snapshot
+from nntrain.runs.checkpoint import RowScores, Snapshot
 from nntrain.runs.held_out import HeldOut
 from nntrain.tasks import Results
 from nntrain.tasks.metrics import Metrics
@@ -31,7 +30,7 @@ class Finished(NamedTuple):
     warnings: tuple[str, ...] = ()
     """What the validation metrics might hide."""
     results: Results | None = None
-    cross_fitted: Array | None = None
+    cross_fitted: RowScores | None = None
     """What gave those results, if the members' own scores did not: see `HeldOut`."""
 
 
@@ -39,7 +38,7 @@ def finish_model(
     experiment: Experiment,
     snapshots: Mapping[int, Snapshot],
     threads: int,
-    cross_fitted: Array | None = None,
+    cross_fitted: RowScores | None = None,
 ) -> Finished:
     """`snapshots` holds the members that have ended an epoch. `cross_fitted` comes from whoever
     chose the ensemble among more candidates than it has.
@@ -115,16 +114,16 @@ def _ensemble(
     experiment: Experiment,
     variants: Mapping[int, Model],
     held_out: HeldOut,
-    cross_fitted: Array | None,
-) -> tuple[Model, Array | None]:
+    cross_fitted: RowScores | None,
+) -> tuple[Model, RowScores | None]:
     """Weights suit the rows that chose them, and written weights may have been chosen on these very
     rows. So cross-fitted scores judge the ensemble, unless they are the more flattering.
     """
     written, models = experiment.config.ensemble or (Variant(),), list(variants.values())
     weights = np.array([written[index].weight or 1 for index in variants])
-    if len(everyone := held_out.rows(models[0])):
+    if len(held_out.rows(models[0])):
         scored = [held_out.scores_by_row(model) for model in models]
-        selection = Selection(experiment, rows := scored[0][0])
+        selection = Selection(experiment, scored[0].rows)
         for _, scores in scored:
             selection.add(scores)
         chosen = selection.choose()
@@ -133,7 +132,7 @@ def _ensemble(
         if cross_fitted is None:
             cross_fitted = chosen.cross_fitted
         fitted = selection.losses(selection.combined(weights / weights.sum())).sum()
-        if len(rows) < len(everyone) or selection.losses(cross_fitted).sum() <= fitted:
+        if selection.losses(cross_fitted.scores).sum() <= fitted:
             cross_fitted = None
     kept = [(model, float(weight)) for model, weight in zip(models, weights, strict=True) if weight]
     members, validation_members = (

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from nntrain.config import Config, Document
-from nntrain.config.document import left_open
+from nntrain.config.document import without_keys
 from nntrain.config.plugins import Plugins
 from nntrain.core.errors import InputError, SettingError
 from nntrain.core.notices import collecting, notices
@@ -70,8 +70,8 @@ def prepare(
             train_pilot = partial(_train_pilot, data.as_read, source, threads, engine)
             piloting = Pilots(train_pilot, threads, engine) if pilots else None
             recipe = choose_recipe(data.as_read, config, source, complete, piloting)
-            if source is None and left_open({"model": None}, document.fixed_keys()):
-                recipe = with_variants(recipe, data.as_read, config)
+            if source is None:
+                recipe = with_variants(recipe, data.as_read, config, document.fixed_keys())
         else:
             recipe = pretrained_defaults(data.as_read, config, source)
         if recipe is not None:
@@ -114,12 +114,15 @@ def _with_variants(base: Experiment, document: Document, plugins: Plugins) -> Ex
     if isinstance(base.task, Language):
         raise SettingError("does not suit language, which has one network.", ("ensemble",))
     # A setting of one layer refers to the config's own stack, and says nothing about another.
-    fixed = [key for key in document.fixed_keys() if not key.startswith(("model.", "model["))]
+    given = {key: own for key, own in document.settings if not key.startswith(("model.", "model["))}
     document = document.completed(base.recipe)
     key = combination_key(document.validate(plugins, data_exists=False))
     variants, written = [], []
     for index, variant in enumerate(base.config.ensemble):
-        own = document.variant(left_open(variant.settings, fixed))
+        unrelated = without_keys(given, variant.settings)
+        overriding = [(dotted, value) for dotted, value in given.items() if dotted not in unrelated]
+        own = document.variant(variant.settings)
+        own = replace(own, settings=(*own.settings, *overriding))
         try:
             config = own.validate(plugins, data_exists=False)
             if config.model is None or config.ensemble or combination_key(config) != key:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.data.splits import stratified_parts
+from nntrain.runs.checkpoint import RowScores
 from nntrain.tasks import Results
 from nntrain.training.experiment import Experiment
 
@@ -20,7 +21,7 @@ _PRIOR_ROWS = 100
 class Chosen(NamedTuple):
     weights: Array
     """For each candidate. They add up to 1."""
-    cross_fitted: Array
+    cross_fitted: RowScores
     """The ensemble's scores, where each part of the rows has weights that the others chose."""
 
 
@@ -35,6 +36,7 @@ class Selection:
     def __init__(self, experiment: Experiment, rows: Array) -> None:
         """Each candidate has a line of scores for each of these validation `rows`."""
         data, self.task = experiment.data.validation, experiment.task
+        self.rows = rows
         self.truth, self.row_weights = data.y[rows], data.weights_of(rows)
         self.decision = experiment.initial_decision(experiment.data.train.y)
         self._calibrates = experiment.config.training.calibrate
@@ -72,7 +74,7 @@ class Selection:
         cross_fitted = np.empty_like(self.scores[0])
         for rows, own in zip(self.parts, self._q, strict=True):
             cross_fitted[rows] = self.combined(self._weights(whole - own), rows)
-        return Chosen(self._weights(whole), cross_fitted)
+        return Chosen(self._weights(whole), RowScores(self.rows, cross_fitted))
 
     def combined(self, weights: Array, rows: Array | slice = np.s_[:]) -> Array:
         pairs = zip(weights, self.scores, strict=True)
@@ -100,6 +102,6 @@ class Selection:
         near = candidates[losses[candidates] <= _MOST_LOSS * losses[candidates].min()]
         for _ in range(_ROUNDS):  # Add the candidate that leaves the lowest loss.
             counts[near[np.argmin((2 * q @ counts + losses)[near])]] += 1
-        # Few rows would choose by noise, so the weights are shrunk towards the first candidate.
-        counts[candidates[0]] += round(_ROUNDS * _PRIOR_ROWS / len(self.truth))
+        # Few rows would choose by noise, so the weights are shrunk towards the first of these.
+        counts[near[0]] += round(_ROUNDS * _PRIOR_ROWS / len(self.truth))
         return np.asarray(counts / counts.sum())

@@ -204,8 +204,12 @@ class Session(Supervisor):
         # a single fold, whose member has all the threads.
         is_shared = self.experiment.engine == "fast" and self.experiment.size > 1
         with local_threads(min(threads, len(numbers)) if is_shared else 1) as workers:
-            for job in [workers.executor.submit(train, number) for number in numbers]:
-                job.result()
+            try:
+                for job in [workers.executor.submit(train, number) for number in numbers]:
+                    job.result()
+            except KeyboardInterrupt:  # Leaving the pool waits for its threads.
+                self.stopping = True
+                raise
 
     def _train_remotely(self, numbers: Sequence[int], remote: Remote) -> None:
         """Members come back every few seconds, so that progress is seen and checkpointed."""

@@ -3,8 +3,10 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
+
 from nntrain.config import Document
-from nntrain.config.document import left_open
+from nntrain.config.document import without_keys
 from nntrain.config.plugins import Plugins
 from nntrain.core import tensorfile
 from nntrain.core.notices import collecting, notices
@@ -15,11 +17,10 @@ from nntrain.runs.folder import Run
 from nntrain.tasks import Language
 from nntrain.training.experiment import Experiment
 from nntrain.training.preparation import prepare
-from nntrain.tuning.space import space_of
+from nntrain.tuning.space import drawn_around, space_of
 from nntrain.tuning.timing import Clock, scaled_training, training_seconds
-from nntrain.tuning.trials import Settings
+from nntrain.tuning.trials import Ensemble, Settings, Trials
 
-_FILE = "plan.safetensors"
 _TRAINING_SHARE = 0.9
 """Of the time that is left. The rest allows for a wrong estimate, and for saving."""
 _MOST_LANGUAGE_EPOCHS = 40
@@ -40,15 +41,11 @@ class Plan:
 
     def save(self, run: Run) -> None:
         description = asdict(self) | {"running": list(self.running.items())}
-        tensorfile.write(run.trials / _FILE, "plan", description, {})
-
-    @staticmethod
-    def is_in(run: Run) -> bool:
-        return (run.trials / _FILE).is_file()
+        tensorfile.write(run.plan, "plan", description, {})
 
     @staticmethod
     def load(run: Run) -> Plan:
-        with tensorfile.reading(run.trials / _FILE, "plan") as (saved, _):
+        with tensorfile.reading(run.plan, "plan") as (saved, _):
             saved["portfolio"] = [Entry(*own) for own in saved["portfolio"]]
             return Plan(**saved | {"running": dict(saved["running"])})
 
@@ -65,6 +62,26 @@ class Plan:
             return document, prepare(document, plugins, rows, False, current.engine, threads)
 
 
+def require_validation(document: Document, start: Experiment) -> None:
+    if not len(start.folds[0].validation):
+        raise document.refusal(
+            [(("data", "validation"), "must hold rows, to judge the trials on.")]
+        )
+
+
+def drawn_trial(trials: Trials, ensemble: Ensemble, fixed: list[str], number: int) -> Settings:
+    """Random changes to one of the ensemble's configs. None are left if all is fixed."""
+    rng = np.random.default_rng([trials.start.config.training.seed, 3, number])
+    weights, written = ensemble.weights, trials.start.config.ensemble
+    trial, variant = list(weights)[rng.choice(len(weights), p=list(weights.values()))]
+    around = written[variant].settings if written and not trial else trials.read(trial)[0]
+    document = trials.document.variant(around).completed(None)
+    drawn = drawn_around(document, trials.plugins, fixed, rng)
+    # Settings are applied in order, so a layer's must follow that of the whole stack.
+    kept = {key: value for key, value in around.items() if key not in drawn}
+    return kept | drawn if drawn else {}
+
+
 def fixed_keys(document: Document) -> list[str]:
     """A written stack stays too, though its training may change."""
     return [*document.fixed_keys(), *([] if document.needs_recipe() else ["model"])]
@@ -75,7 +92,7 @@ def portfolio_for(document: Document, start: Experiment) -> list[Entry]:
     fixed, entries = fixed_keys(document), []
     is_recipe = document.needs_recipe() and start.source is None
     for entry in portfolio(start.config, start.data.as_read, is_recipe):
-        settings = left_open(entry.settings, fixed)
+        settings = without_keys(entry.settings, fixed)
         needed = entry.settings if entry.encoding_cost else {"model"}.intersection(entry.settings)
         if settings and all(key in settings for key in needed):
             entries.append(entry._replace(settings=settings))
@@ -117,12 +134,14 @@ def fitted_start(
         assert start.recipe is not None
         completed, start = prepared(document.completed(start.recipe | {"model": recipe["model"]}))
     if (factor := share()) < 1 and start.ensemble:
+        notices.info("To fit the time, training begins with the ensemble's first variant alone.")
         completed, start = prepared(completed.variant(start.config.ensemble[0].settings))
         factor = share()
     if is_language:
         factor = min(factor, max(1, _MOST_LANGUAGE_EPOCHS / start.config.training.epochs))
-    if (factor >= 1 and not is_language) or "training.epochs" in fixed:
+    scaled = scaled_training(start, factor)
+    if (factor >= 1 and not is_language) or without_keys(scaled, fixed) != scaled:
         return completed, start
     if not is_language:
         notices.info(f"To fit the time, training is cut to {factor:.0%} of its length.")
-    return prepared(completed.variant(scaled_training(start, factor)))
+    return prepared(completed.variant(scaled))

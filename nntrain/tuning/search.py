@@ -14,7 +14,7 @@ from typing import Any
 from nntrain.config import Document
 from nntrain.config.plugins import Plugins, shipped
 from nntrain.config.yaml_text import dump_yaml
-from nntrain.core.errors import InputError, Interrupted, JobError, SettingError, import_extra
+from nntrain.core.errors import InputError, Interrupted, JobError, import_extra
 from nntrain.core.files import locked, shown, write_text
 from nntrain.core.types import Engine
 from nntrain.runs.checkpoint import Snapshot
@@ -25,7 +25,7 @@ from nntrain.training.jobs import Workers
 from nntrain.training.members import Job, JobResult, read_once, run_job
 from nntrain.training.preparation import check_plugins, prepare
 from nntrain.training.session import Outcome
-from nntrain.tuning.planning import portfolio_for
+from nntrain.tuning.planning import portfolio_for, require_validation
 from nntrain.tuning.space import Space, space_of, value_at
 from nntrain.tuning.trials import MOST_TRIALS, Settings, Trials, pause_after
 
@@ -71,11 +71,7 @@ def tune(
     entries = [] if start.config.search else portfolio_for(document, start)
     presets = [own.settings for own in entries if not own.encoding_cost][: budget.trials // 2]
     document = document.completed(start.recipe)
-    with document.locating():
-        if not len(start.folds[0].validation):
-            raise SettingError(
-                "must hold rows, for trials to be judged on.", ("data", "validation")
-            )
+    require_validation(document, start)
     space = space_of(document, start.config, plugins)
     metric: str = start.config.training.monitor
     if metric == "loss":  # Trials may vary the loss, so it cannot be what compares them.
@@ -136,9 +132,9 @@ class _Search:
         self.plugins, start = trials.plugins, trials.start
         self.publish_at = 0.0
         self.shared = {data_key(trials.config({})): workers.share(start.data)}
-        # The sampler learns from the starting config only if that lies within the space.
+        # The sampler learns from the starting config only if that is one point of the space.
         own = {key: kind.parameter(value_at(start.config, key)) for key, kind in space.items()}
-        self.start_parameters = {} if None in own.values() else own
+        self.start_parameters = {} if None in own.values() or start.ensemble else own
         self.running: dict[Future[JobResult], _Trial] = {}
 
     def run(self, budget: Budget, on_change: Callable[[Board], None]) -> None:
@@ -170,6 +166,12 @@ class _Search:
                 parameters = self.start_parameters if notes["start"] else trial.params
                 self.record.enqueue_trial(parameters, notes)
                 self.record.tell(trial.number, state=optuna.trial.TrialState.FAIL)
+        complete = {trial.number for trial in board_of(self.record).ranked()}
+        if not complete.issubset(self.trials.finished()):
+            raise InputError(
+                f"{shown(self.study.trials)}: lacks the weights of some finished trials, which the "
+                "ensemble needs. Restore them, or choose another --out."
+            )
         if not self.record.trials:
             self.record.enqueue_trial(self.start_parameters, {"start": True})
             for preset in self.presets:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ValidationError, model_validator
 
 from nntrain.config import Config, Document
-from nntrain.config.document import key_of, left_open
+from nntrain.config.document import key_of, without_keys
 from nntrain.config.plugins import Plugins
 from nntrain.core.errors import InputError, Key
 from nntrain.core.options import Options, Problem, option, problems_in
@@ -109,7 +109,7 @@ def drawn_around(
     config = document.validate(plugins, data_exists=False)
     space = space_of(document, config, plugins)
     drawn = {key: kind.sample(rng) for key, kind in space.items()}
-    return drawn if config.search else left_open(drawn, fixed)
+    return drawn if config.search else without_keys(drawn, fixed)
 
 
 def value_at(config: Config, dotted: str) -> Any:

@@ -73,7 +73,7 @@ def training_seconds(experiment: Experiment, threads: int, workers: int) -> floa
             ]
             (snapshot, _), *_ = [job.result() for job in jobs]
         each_row = max(own.seconds / max(own.rows, 1) for own in watches)
-        rows = float(_steps(variant) * variant.batch_rows)
+        rows = float(_steps_in_an_epoch(variant) * variant.batch_rows)
         if len(snapshot.position.history) < 2:  # No validation was timed.
             rows += _FORWARD_SHARE * len(variant.folds[0].validation)
         rounds = math.ceil(variant.size / at_once) * len(variant.folds) / variant.size
@@ -83,7 +83,7 @@ def training_seconds(experiment: Experiment, threads: int, workers: int) -> floa
 
 def scaled_training(experiment: Experiment, factor: float) -> dict[str, Any]:
     """The settings that make training `factor` times as long."""
-    steps = _steps(experiment)
+    steps = _steps_in_an_epoch(experiment)
     epochs = factor * experiment.config.training.epochs
     if epochs >= _FEWEST_EPOCHS:
         return {"training.epochs": int(epochs)}
@@ -104,7 +104,6 @@ def encoding_seconds(experiment: Experiment) -> float:
             return seconds * total / len(sample)
 
 
-def _steps(experiment: Experiment) -> float:
-    """In an epoch."""
+def _steps_in_an_epoch(experiment: Experiment) -> float:
     steps = max(len(fold.train) for fold in experiment.folds) / experiment.batch_rows
     return min(steps, experiment.config.training.steps_per_epoch or math.inf)

@@ -12,10 +12,10 @@ from nntrain.config import Config, Document
 from nntrain.config.plugins import Plugins
 from nntrain.config.sections import Variant
 from nntrain.core import tensorfile
+from nntrain.core.errors import JobError
 from nntrain.core.notices import collecting
-from nntrain.core.types import Array
 from nntrain.features.fitting import feature_key
-from nntrain.runs.checkpoint import Checkpoint, Snapshot
+from nntrain.runs.checkpoint import Checkpoint, RowScores, Snapshot
 from nntrain.runs.data import data_key
 from nntrain.runs.folder import Run
 from nntrain.tasks import Language
@@ -31,7 +31,8 @@ Settings = Mapping[str, Any]
 
 _SCORES = "scores.safetensors"
 MOST_TRIALS = 100
-"""That are combined."""
+"""The most trials that an ensemble is chosen among."""
+_MOST_PREPARED = 20
 
 
 class Candidate(NamedTuple):
@@ -43,7 +44,7 @@ class Candidate(NamedTuple):
 
 class Ensemble(NamedTuple):
     weights: dict[Candidate, float]
-    cross_fitted: Array | None
+    cross_fitted: RowScores | None
     error: float
     """The task's, on validation rows that had no say in their own weights."""
 
@@ -132,7 +133,10 @@ class Trials:
                     self._candidates.append(Candidate(number, variant))
         weights, cross_fitted = selection.choose()
         chosen = {own: float(w) for own, w in zip(self._candidates, weights, strict=True) if w}
-        error = self.start.task.error(selection.results(cross_fitted))
+        unused = [own for own in self._experiments if own not in dict(chosen.keys())]
+        for number in unused[:-_MOST_PREPARED]:  # Their encoders take memory.
+            del self._experiments[number]
+        error = self.start.task.error(selection.results(cross_fitted.scores))
         return Ensemble(chosen, cross_fitted if len(self._candidates) > 1 else None, error)
 
     def publish(self, ensemble: Ensemble, run: Run) -> Outcome:
@@ -150,12 +154,23 @@ class Trials:
             checkpoint = begin(experiment, draft, self.threads)
             checkpoint.cross_fitted = ensemble.cross_fitted
             for index, (trial, variant) in enumerate(ensemble.weights):
-                saved = Checkpoint.load(self.run(trial).checkpoint).members
+                saved = self._members(trial)
                 for new, old in zip(base.numbers(index), base.numbers(variant), strict=True):
-                    if old in saved:  # With a split by time, `tune` leaves the repeats until now.
-                        checkpoint.members[new] = saved[old]
-            outcome = Session(experiment, checkpoint, draft, None).finish()
+                    checkpoint.members[new] = saved[old]
+            outcome = Session(experiment, checkpoint, draft, None).conclude()
+        assert outcome is not None
         return replace(outcome, run=run, trials=len(self._seen))
+
+    def _members(self, number: int) -> dict[int, Snapshot]:
+        """With a split by time, `tune` leaves the training on all rows until a trial is chosen."""
+        path = self.run(number).checkpoint
+        session = Session(self.prepared(number), Checkpoint.load(path), None, None)
+        if not session.is_done:
+            session.train()
+            if session.failure is not None:
+                raise JobError(session.failure)
+            session.checkpoint.save(path)
+        return session.checkpoint.members
 
     @staticmethod
     def _keys(config: Config) -> tuple[str, str]:

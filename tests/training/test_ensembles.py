@@ -7,7 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nntrain
+from nntrain.config import Document
 from nntrain.evaluation import evaluate
+from nntrain.runs.checkpoint import Checkpoint
+from nntrain.training import prepare
 from nntrain.training.selection import Selection
 from support import PENGUINS, blobs, config, experiment_of, fit, run_exported, weights_of, write
 
@@ -59,10 +62,29 @@ def test_an_ensemble_is_one_file_that_every_command_takes(cli):
     assert "first variant" in cli("train", PENGUINS, "--init-from", "again", "--epochs", 1).err
 
 
-def test_validation_rows_give_a_useless_variant_next_to_no_weight():
+def test_even_few_rows_give_a_useless_first_variant_no_weight():
     useless = {"optimizer.lr": 1e-9}
-    model = fit(numbers(4000), training=FOLDS, ensemble=[{"settings": useless}, {}])
-    assert model.variants[-1].weight > 0.9
+    model = fit(numbers(), training=FOLDS | {"epochs": 20}, ensemble=[{"settings": useless}, {}])
+    assert [own.variant for own in model.variants] == [1]
+
+
+def test_the_rows_that_chose_the_weights_are_cross_fitted_even_if_they_are_a_sample(monkeypatch):
+    monkeypatch.setattr("nntrain.runs.held_out._MOST_CHOOSING_SCORES", 60)
+    ensemble = [{"settings": {"optimizer.lr": 0.01 + 0.002 * index}} for index in range(8)]
+    np.savez("d.npz", **dict(zip("xy", numbers(2000), strict=True)))
+    model = fit("d.npz", ensemble=ensemble, out="run")
+    checkpoint = Checkpoint.load(Path("run/checkpoint.safetensors"))
+    assert len(checkpoint.cross_fitted.rows) == 60
+    assert evaluate(model, Path("run")).metrics["rmse"] == checkpoint.validation["rmse"]
+
+
+def test_written_settings_are_never_dropped():
+    data = {"train": numbers()}
+    written = [{}, {"settings": {"training.epochs": 5, "optimizer": {"type": "sgd", "lr": 0.1}}}]
+    values = {"data": data, "training": {"epochs": 2}, "ensemble": written}
+    config = prepare(Document.of(values, [("optimizer.weight_decay", 0.5)])).variants[1].config
+    assert (config.training.epochs, config.optimizer.type_name()) == (5, "sgd")
+    assert (config.optimizer.lr, config.optimizer.weight_decay) == (0.1, 0.5)
 
 
 def test_a_split_by_time_repeats_every_variant_on_all_rows():
@@ -136,7 +158,8 @@ def test_choosing_among_many_guesses_flatters_unless_it_is_cross_fitted():
     selection = selection_of((x, y), guesses)
     weights, cross_fitted = selection.choose()
     accuracy = [
-        np.mean(own.argmax(axis=1) == y) for own in (selection.combined(weights), cross_fitted)
+        np.mean(own.argmax(axis=1) == y)
+        for own in (selection.combined(weights), cross_fitted.scores)
     ]
     assert accuracy[0] > 0.55
     assert accuracy[1] < 0.54

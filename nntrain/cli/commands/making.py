@@ -88,13 +88,12 @@ def train(
     from nntrain.cli.views import describe_outcome
     from nntrain.runs.folder import Run
     from nntrain.training import resume_run, start_run
-    from nntrain.tuning.planning import Plan
     from nntrain.tuning.timed import resume_timed_run, start_timed_run
     from nntrain.tuning.timing import Clock
 
     with watching() as observer:
         if resume is not None:
-            go_on = resume_timed_run if Plan.is_in(Run.at(resume)) else resume_run
+            go_on = resume_timed_run if Run.at(resume).plan.exists() else resume_run
             outcome = go_on(Run.at(resume), plugins, observer, scheduler, engine)
         else:
             clock = None if minutes is None else replace(Clock.of(minutes), began=began)
