@@ -40,7 +40,7 @@ def model_of(run):
 
 def pretend_speed(monkeypatch, seconds_for_an_epoch):
     def seconds(experiment, *_):
-        return sum(seconds_for_an_epoch * own.config.training.epochs for own in experiment.variants)
+        return seconds_for_an_epoch * experiment.config.training.epochs
 
     for module in ("planning", "scheduling"):
         monkeypatch.setattr(f"nntrain.tuning.{module}.training_seconds", seconds)
@@ -122,12 +122,28 @@ def test_a_start_that_would_take_too_long_is_shortened(cli, monkeypatch):
     assert config_of("run")["training"]["steps_per_epoch"] == 1
 
 
-def test_with_no_time_at_all_there_is_still_a_model(cli):
-    said = cli(*TABLE, "--minutes", 1e-9, "--out", "run", "--threads", 1).err
-    assert "The time ran out" in said
+def test_one_fold_is_trained_if_all_would_be_cut_too_short(cli, monkeypatch):
+    pretend_speed(monkeypatch, 1e4)
+    cli(*TABLE, "--minutes", 60, "--out", "run")
+    assert len(nntrain.load("run").members) == 1
+
+
+def test_a_run_that_the_time_cuts_off_has_a_model_but_no_score(cli, monkeypatch):
+    pretend_speed(monkeypatch, 0)
+    monkeypatch.setattr("nntrain.tuning.timing.Clock.least", 1e-9)
+    monkeypatch.setattr("nntrain.tuning.planning._TOO_SHORT_FOR_FOLDS", 0)
+    result = cli(*TABLE, "--minutes", 1e-9, "--out", "run", "--threads", 1, "--json")
+    assert "The time ran out" in result.err
+    assert result.json["validation"] is None
     cli("predict", "run", PENGUINS)
     cli("train", "--resume", "run")
-    assert len(nntrain.load("run").members) >= 6
+    assert len(nntrain.load("run").members) == 6
+
+
+def test_the_first_trials_are_the_default_ensemble(cli):
+    cli(*TABLE, "--minutes", 60, "--out", "timed"), cli(*TABLE, "--out", "plain")
+    timed, plain = (nntrain.load(run).predict(PENGUINS) for run in ("timed", "plain"))
+    assert np.allclose(timed, plain, rtol=1e-3)
 
 
 @pytest.mark.parametrize(("seconds", "width"), [(1e4, 64), (0.4, 192)])

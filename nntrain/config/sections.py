@@ -72,7 +72,10 @@ class Variant(Options):
     """One of the configs that an ensemble combines. All are trained on the same folds."""
 
     weight: float | None = option(
-        None, "Its share of the answer. Left out, the validation rows choose the shares.", gt=0
+        None,
+        "Its share of the answer. Left out, the validation rows choose the shares.",
+        gt=0,
+        le=1e6,
     )
     settings: dict[str, Any] = option(
         {}, "How it differs from the rest of the config, in the keys that --set takes."
@@ -148,8 +151,10 @@ class Config(Options):
             changes["model"] = short["model"]
         for name in ("data", "loss", "optimizer", "schedule", "training"):
             section, other = getattr(self, name), getattr(base, name)
+            if section == other:
+                continue
             if type(section) is not type(other):
-                changes[name] = section.spec(exclude_defaults=True)
+                changes[name] = section and section.spec(exclude_defaults=True)
                 continue
             for key in type(section).model_fields:
                 if (value := ours[name].get(key)) != theirs[name].get(key):

@@ -7,10 +7,11 @@ from functools import partial
 from nntrain.config import Config, Document
 from nntrain.config.document import without_keys
 from nntrain.config.plugins import Plugins
+from nntrain.config.sections import Variant
 from nntrain.core.errors import InputError, SettingError
 from nntrain.core.notices import collecting, notices
 from nntrain.core.types import Engine
-from nntrain.core.wording import spell_shape
+from nntrain.core.wording import listed, spell_shape
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.encoding.scaler import Scaler
 from nntrain.data.reading.images import ImageSchema
@@ -64,6 +65,12 @@ def prepare(
         if source is not None and len(source.variants) > 1:
             notices.info("Of the saved ensemble, training starts from the first variant alone.")
             source = source.first_variant()
+        if source is not None and config.ensemble:
+            index = min(source.members[0].variant, len(config.ensemble) - 1)
+            notices.info(f"With init_from, only ensemble[{index}] is trained.")
+            own = _variant_document(document, None, config.ensemble[index])
+            document = replace(own, label=document.label, lines=document.lines)
+            config = document.validate(plugins, data_exists=False)
         data = data or read_data(config, plugins)
         recipe: Recipe | None
         if config.model is None:
@@ -113,22 +120,19 @@ def combination_key(config: Config) -> str:
 def _with_variants(base: Experiment, document: Document, plugins: Plugins) -> Experiment:
     if isinstance(base.task, Language):
         raise SettingError("does not suit language, which has one network.", ("ensemble",))
-    # A setting of one layer refers to the config's own stack, and says nothing about another.
-    given = {key: own for key, own in document.settings if not key.startswith(("model.", "model["))}
-    document = document.completed(base.recipe)
-    key = combination_key(document.validate(plugins, data_exists=False))
+    shared = document.validate(plugins, base.recipe, data_exists=False)
     variants, written = [], []
     for index, variant in enumerate(base.config.ensemble):
-        unrelated = without_keys(given, variant.settings)
-        overriding = [(dotted, value) for dotted, value in given.items() if dotted not in unrelated]
-        own = document.variant(variant.settings)
-        own = replace(own, settings=(*own.settings, *overriding))
+        own = _variant_document(document, base.recipe, variant)
         try:
             config = own.validate(plugins, data_exists=False)
-            if config.model is None or config.ensemble or combination_key(config) != key:
+            if config.model is None or config.ensemble:
+                raise InputError("It needs a model, and can hold no ensemble of its own.")
+            if combination_key(config) != combination_key(shared):
                 raise InputError(
-                    "Variants must share their data, features, folds, seed and decision rule. Set "
-                    "those outside the ensemble."
+                    f"It changes {listed(config.changes_from(shared), 8)}, but variants must share "
+                    "their data, features, folds, seed and decision rule. Set those outside the "
+                    "ensemble."
                 )
             if own.settings:
                 variants.append(_build(config, None, base.data, base.source, base.engine))
@@ -142,6 +146,15 @@ def _with_variants(base: Experiment, document: Document, plugins: Plugins) -> Ex
         written.append(variant.model_copy(update={"settings": settings}))
     config = base.config.model_copy(update={"ensemble": tuple(written)})
     return replace(base, config=config, ensemble=variants)
+
+
+def _variant_document(document: Document, recipe: Recipe | None, variant: Variant) -> Document:
+    """`--set` overrides a variant too, unless it names one layer of the config's own stack."""
+    given = {key: own for key, own in document.settings if not key.startswith(("model.", "model["))}
+    unrelated = without_keys(given, variant.settings)
+    overriding = [(key, own) for key, own in given.items() if key not in unrelated]
+    changed = document.completed(recipe).variant(variant.settings)
+    return replace(changed, settings=(*changed.settings, *overriding))
 
 
 def _build(

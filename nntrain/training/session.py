@@ -258,6 +258,8 @@ class Session(Supervisor):
         with self._writing:
             self.checkpoint.members[number] = snapshot
             if failure is not None:
+                if self.experiment.ensemble:
+                    failure = f"ensemble[{number // len(self.experiment.folds)}]: {failure}"
                 self.stopping, self.failure = True, self.failure or failure
         if self.wants_snapshot(number):
             self.keep(number, snapshot)

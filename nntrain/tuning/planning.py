@@ -18,11 +18,13 @@ from nntrain.tasks import Language
 from nntrain.training.experiment import Experiment
 from nntrain.training.preparation import prepare
 from nntrain.tuning.space import drawn_around, space_of
-from nntrain.tuning.timing import Clock, scaled_training, training_seconds
+from nntrain.tuning.timing import Clock, scaled_training, training_seconds, with_length
 from nntrain.tuning.trials import Ensemble, Settings, Trials
 
 _TRAINING_SHARE = 0.9
 """Of the time that is left. The rest allows for a wrong estimate, and for saving."""
+_SAVING_SECONDS = 0.5
+_TOO_SHORT_FOR_FOLDS = 0.3
 _MOST_LANGUAGE_EPOCHS = 40
 
 
@@ -72,9 +74,8 @@ def require_validation(document: Document, start: Experiment) -> None:
 def drawn_trial(trials: Trials, ensemble: Ensemble, fixed: list[str], number: int) -> Settings:
     """Random changes to one of the ensemble's configs. None are left if all is fixed."""
     rng = np.random.default_rng([trials.start.config.training.seed, 3, number])
-    weights, written = ensemble.weights, trials.start.config.ensemble
-    trial, variant = list(weights)[rng.choice(len(weights), p=list(weights.values()))]
-    around = written[variant].settings if written and not trial else trials.read(trial)[0]
+    weights = ensemble.weights
+    around, _ = trials.read(list(weights)[rng.choice(len(weights), p=list(weights.values()))].trial)
     document = trials.document.variant(around).completed(None)
     drawn = drawn_around(document, trials.plugins, fixed, rng)
     # Settings are applied in order, so a layer's must follow that of the whole stack.
@@ -99,49 +100,55 @@ def portfolio_for(document: Document, start: Experiment) -> list[Entry]:
     return entries
 
 
-def plan_for(
-    document: Document, completed: Document, plugins: Plugins, start: Experiment, clock: Clock
-) -> Plan:
-    if start.config.search:  # It is refused now, if at all.
-        space_of(completed, start.config, plugins)
-    entries = [] if start.config.search else portfolio_for(document, start)
-    return Plan(clock.seconds, start.config.model_dump(mode="json"), fixed_keys(document), entries)
-
-
-def fitted_start(
+def planned(
     document: Document,
     plugins: Plugins,
-    start: Experiment,
+    given: Experiment,
     clock: Clock,
     threads: int,
     workers: int,
-) -> tuple[Document, Experiment]:
-    """The start, shortened if it would not fit. A language model is sized to fill the time."""
-    completed, fixed = document.completed(start.recipe), fixed_keys(document)
+) -> tuple[Plan, Document, Experiment]:
+    """The plan, with the first trial's document and experiment.
+
+    If the config is an ensemble, its first variant is that trial, and the others come next.
+    """
+    completed, fixed = document.completed(given.recipe), fixed_keys(document)
+    if given.config.search:  # It is refused now, if at all.
+        space_of(completed, given.config, plugins)
+    start, *others = given.variants
+    if given.ensemble:
+        completed = completed.variant(given.config.ensemble[0].settings).completed(None)
+    entries = [Entry(own.config.changes_from(start.config)) for own in others]
+    entries += [] if given.config.search else portfolio_for(document, given)
 
     def share() -> float:
         seconds = training_seconds(start, threads, workers)
-        return _TRAINING_SHARE * max(clock.left, 0) / max(seconds, 1e-3)
+        return _TRAINING_SHARE * max(clock.left - _SAVING_SECONDS, clock.least) / max(seconds, 1e-3)
 
     def prepared(changed: Document) -> tuple[Document, Experiment]:
         with collecting():
-            experiment = prepare(changed, plugins, start.data, False, start.engine, threads)
+            experiment = prepare(changed, plugins, given.data, False, given.engine, threads)
         return changed.completed(None), experiment
 
-    is_language = isinstance(start.task, Language)
-    if is_language and document.needs_recipe() and start.source is None:
-        recipe = language_recipe(start.data.schema, start.data.distinct_rows, share())
-        assert start.recipe is not None
-        completed, start = prepared(document.completed(start.recipe | {"model": recipe["model"]}))
-    if (factor := share()) < 1 and start.ensemble:
-        notices.info("To fit the time, training begins with the ensemble's first variant alone.")
-        completed, start = prepared(completed.variant(start.config.ensemble[0].settings))
+    factor, is_language = share(), isinstance(start.task, Language)
+    one_fold = {"training.folds": 1}
+    if is_language and given.recipe and document.needs_recipe() and start.source is None:
+        recipe = language_recipe(start.data.schema, start.data.distinct_rows, factor)
+        completed, start = prepared(document.completed(given.recipe | {"model": recipe["model"]}))
+        factor = share()
+    elif factor < _TOO_SHORT_FOR_FOLDS and start.size > 1 and without_keys(one_fold, fixed):
+        notices.info("To fit the time, one fold is trained.")
+        completed, start = prepared(completed.variant(one_fold))
         factor = share()
     if is_language:
         factor = min(factor, max(1, _MOST_LANGUAGE_EPOCHS / start.config.training.epochs))
     scaled = scaled_training(start, factor)
-    if (factor >= 1 and not is_language) or without_keys(scaled, fixed) != scaled:
-        return completed, start
-    if not is_language:
-        notices.info(f"To fit the time, training is cut to {factor:.0%} of its length.")
-    return prepared(completed.variant(scaled))
+    if (factor < 1 or is_language) and without_keys(scaled, fixed) == scaled:
+        if not is_language:
+            notices.info(f"To fit the time, training is cut to {factor:.1%} of its length.")
+        completed, start = completed.variant(scaled).completed(None), with_length(start, scaled)
+    return (
+        Plan(clock.seconds, start.config.model_dump(mode="json"), fixed, entries),
+        completed,
+        start,
+    )

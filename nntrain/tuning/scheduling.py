@@ -20,7 +20,13 @@ from nntrain.training.session import Outcome, Remote, Session, how_to_go_on
 from nntrain.training.starting import origin_of
 from nntrain.training.stopping import stopping_on_signals
 from nntrain.tuning.planning import Plan, drawn_trial
-from nntrain.tuning.timing import Clock, encoding_seconds, scaled_training, training_seconds
+from nntrain.tuning.timing import (
+    Clock,
+    encoding_seconds,
+    scaled_training,
+    training_seconds,
+    with_length,
+)
 from nntrain.tuning.trials import MOST_TRIALS, Ensemble, Settings, Trials, pause_after
 
 _POLL_SECONDS = 0.1
@@ -84,12 +90,14 @@ class TimedSearch(Supervisor):
             self._wait()
         began = perf_counter()
         self.outcome = session.conclude()
-        self.publishing_seconds = (perf_counter() - began) / len(session.experiment.variants)
+        self.publishing_seconds = perf_counter() - began
         if not session.is_done and not self.stopping:
             notices.warning(
                 "The time ran out before training ended, so this is the best model so far. To "
                 f"finish it, run: nntrain train --resume {self.run}"
             )
+            # A score from some of the folds would be mostly luck.
+            self.outcome = self.outcome and replace(self.outcome, validation=None, warnings=())
         return session.is_done
 
     def _search(self, at_once: int) -> None:
@@ -138,8 +146,7 @@ class TimedSearch(Supervisor):
                     scaled = scaled_training(experiment, share)
                     if share < _SHORTEST or without_keys(scaled, self.plan.fixed) != scaled:
                         return False
-                    settings = {**settings, **scaled}
-                    experiment = trials.experiment(settings)
+                    settings, experiment = {**settings, **scaled}, with_length(experiment, scaled)
         except InputError as error:
             notices.info(f"Trial {number} cannot be trained: {error}")
             return False
@@ -164,7 +171,8 @@ class TimedSearch(Supervisor):
         return fetch_encoders(self.trials.config(entry.settings)) and seconds < self.left
 
     def _begin(self, number: int, settings: Settings, session: Session) -> None:
-        session.deadline = perf_counter() + self.left
+        seconds = self.left if number else max(self.left, 1.5 * self.clock.least)
+        session.deadline = perf_counter() + seconds
         self.running[self.pool.submit(session.train)] = number, settings, session
         self._save_plan()
 

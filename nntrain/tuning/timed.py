@@ -19,7 +19,7 @@ from nntrain.runs.folder import Run
 from nntrain.training.observers import Observer
 from nntrain.training.session import Outcome, Session
 from nntrain.training.starting import begin, checked, connected, reopened
-from nntrain.tuning.planning import Plan, fitted_start, plan_for, require_validation
+from nntrain.tuning.planning import Plan, planned, require_validation
 from nntrain.tuning.scheduling import TimedSearch
 from nntrain.tuning.timing import Clock
 from nntrain.tuning.trials import Trials
@@ -46,8 +46,7 @@ def start_timed_run(
         start = checked(document, plugins, threads, engine, remote)
         require_validation(document, start)
         workers = threads if remote is None else remote.workers.count()
-        completed, start = fitted_start(document, plugins, start, clock, threads, workers)
-        plan = plan_for(document, completed, plugins, start, clock)
+        plan, completed, start = planned(document, plugins, start, clock, threads, workers)
         run = Run.numbered(document.name) if out is None else Run(out)
         stack.enter_context(locked(run.folder))
         checkpoint = begin(start, run, threads)

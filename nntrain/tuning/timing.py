@@ -1,7 +1,7 @@
 """Keeping to a budget of time: the clock, and how long work will take."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
 
@@ -29,11 +29,11 @@ class Clock:
 
     @staticmethod
     def of(minutes: float) -> Clock:
-        if not isinstance(minutes, int | float) or not 0 < minutes <= _MOST_MINUTES:
+        if not isinstance(minutes, int | float | np.number) or not 0 < minutes <= _MOST_MINUTES:
             raise InputError(
                 f"The minutes must be above 0 and at most {_MOST_MINUTES:,}, not {minutes!r}."
             )
-        return Clock(60 * minutes)
+        return Clock(60 * float(minutes))
 
     @property
     def spent(self) -> float:
@@ -42,6 +42,11 @@ class Clock:
     @property
     def left(self) -> float:
         return self.seconds - self.spent
+
+    @property
+    def least(self) -> float:
+        """The first trial gets this long even if reading took all the time, so that it learns."""
+        return max(1.0, 0.2 * self.seconds)
 
 
 class _Stopwatch(Supervisor):
@@ -62,23 +67,19 @@ class _Stopwatch(Supervisor):
 def training_seconds(experiment: Experiment, threads: int, workers: int) -> float:
     """If no member stops early. It is measured by training for a moment, on as many threads."""
     at_once = min(workers, experiment.size) if experiment.engine == "fast" else 1
-    seconds = 0.0
-    for variant in experiment.variants:
-        watches = [_Stopwatch() for _ in range(min(at_once, threads))]
-        with local_threads(len(watches)) as pool:
-            submit = pool.executor.submit
-            jobs = [
-                submit(train_member, variant, fold, threads, {}, watch)
-                for fold, watch in enumerate(watches)
-            ]
-            (snapshot, _), *_ = [job.result() for job in jobs]
-        each_row = max(own.seconds / max(own.rows, 1) for own in watches)
-        rows = float(_steps_in_an_epoch(variant) * variant.batch_rows)
-        if len(snapshot.position.history) < 2:  # No validation was timed.
-            rows += _FORWARD_SHARE * len(variant.folds[0].validation)
-        rounds = math.ceil(variant.size / at_once) * len(variant.folds) / variant.size
-        seconds += each_row * rows * variant.config.training.epochs * rounds
-    return seconds
+    watches = [_Stopwatch() for _ in range(min(at_once, threads))]
+    with local_threads(len(watches)) as pool:
+        jobs = [
+            pool.executor.submit(train_member, experiment, fold, threads, {}, watch)
+            for fold, watch in enumerate(watches)
+        ]
+        (snapshot, _), *_ = [job.result() for job in jobs]
+    each_row = max(own.seconds / max(own.rows, 1) for own in watches)
+    rows = float(_steps_in_an_epoch(experiment) * experiment.batch_rows)
+    if len(snapshot.position.history) < 2:  # No validation was timed.
+        rows += _FORWARD_SHARE * len(experiment.folds[0].validation)
+    rounds = math.ceil(experiment.size / at_once) * len(experiment.folds) / experiment.size
+    return each_row * rows * experiment.config.training.epochs * rounds
 
 
 def scaled_training(experiment: Experiment, factor: float) -> dict[str, Any]:
@@ -89,6 +90,13 @@ def scaled_training(experiment: Experiment, factor: float) -> dict[str, Any]:
         return {"training.epochs": int(epochs)}
     shorter = max(1, int(steps * epochs / _FEWEST_EPOCHS))
     return {"training.epochs": _FEWEST_EPOCHS, "training.steps_per_epoch": shorter}
+
+
+def with_length(experiment: Experiment, scaled: dict[str, Any]) -> Experiment:
+    """Apply what `scaled_training` gives. Nothing that was fitted depends on it."""
+    changes = {key.removeprefix("training."): value for key, value in scaled.items()}
+    training = experiment.config.training.model_copy(update=changes)
+    return replace(experiment, config=experiment.config.model_copy(update={"training": training}))
 
 
 def encoding_seconds(experiment: Experiment) -> float:

@@ -60,6 +60,7 @@ def test_an_ensemble_is_one_file_that_every_command_takes(cli):
     cli("train", "run/config.yaml", "--out", "again")
     assert Path("again/model.safetensors").read_bytes() == Path("alone.safetensors").read_bytes()
     assert "first variant" in cli("train", PENGUINS, "--init-from", "again", "--epochs", 1).err
+    assert "only ensemble[0]" in cli("train", "c.yaml", "--init-from", "again").err
 
 
 def test_even_few_rows_give_a_useless_first_variant_no_weight():
@@ -121,7 +122,8 @@ def test_a_setting_on_the_command_line_holds_for_every_variant(cli):
     [
         ("{settings: {}}", "has no weight"),
         ("{weight: 0}", "greater than 0"),
-        ("{weight: 1, settings: {training.folds: 2}}", "must share"),
+        ("{weight: 1, settings: {training.folds: 2}}", "training.folds"),
+        ("{weight: 1e308}", "less than"),
         ("{weight: 1, settings: {data.ignore: [island]}}", "must share"),
         ("{weight: 1, settings: {optimiser.lr: 1}}", 'Did you mean "optimizer"'),
         ("{weight: 1, settings: {model: [max_pool2d, dense]}}", "max_pool2d needs"),
@@ -131,6 +133,11 @@ def test_a_bad_variant_is_refused_with_its_line(cli, variant, message):
     refusal = cli("train", write("c.yaml", f"{WRITTEN}  - {variant}"), status=2).err
     assert "c.yaml:8: ensemble[2]" in refusal
     assert message in refusal
+
+
+def test_a_variant_that_diverges_is_named(cli):
+    text = WRITTEN + "  - {weight: 1, settings: {optimizer: {type: sgd, lr: 1e30}}}"
+    assert "ensemble[2]: Training diverged" in cli("train", write("c.yaml", text), status=1).err
 
 
 def selection_of(data, candidates):
