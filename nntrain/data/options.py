@@ -234,6 +234,13 @@ class _Roles(Options):
         False,
         "Give target means also to number columns whose exact values say more than their bins.",
     )
+    pairs: tuple[tuple[str, str], ...] = option(
+        (),
+        "Pairs of number columns, such as [latitude, longitude], that get the mean target of their "
+        "cell in each of five grids, from coarse to fine.",
+        max_length=20,
+        exclude_if=lambda pairs: not pairs,
+    )
     image_size: Size | None = option(
         None, "Images are stretched to this. By default their typical size, at most about 64x64."
     )
@@ -299,7 +306,8 @@ class DataOptions(Reading, _Roles):
     def what_is_read(self) -> dict[str, Any]:
         """The settings that decide the training rows, before they are split and encoded."""
         later = {"test", "validation", "numbers", "bins", "one_hot", "min_count", "number_means"}
-        return self.model_dump(mode="json", exclude=later | {"screen", "pretrained", "encoders"})
+        later |= {"screen", "pairs", "pretrained", "encoders"}
+        return self.model_dump(mode="json", exclude=later)
 
     def reading(self) -> dict[str, Any]:
         """The settings for reading tables that differ from their defaults."""

@@ -63,13 +63,26 @@ def fill_lookups(
     levels: Array,
     slots: Array,
     means: Array,
+    grid_columns: Array,
+    grid_edges: Array,
     inner_folds: Array,
     out: Array,
 ) -> None:
     for lookup in range(len(lookups)):
         column, first, size, first_mean, at = lookups[lookup]
         for position in range(len(rows) if size else 0):
-            value = np.float32(x[rows[position], column])
+            if column >= 0:
+                value = np.float32(x[rows[position], column])
+            else:
+                grid, value = -1 - column, np.float32(0)
+                for axis in range(2):
+                    number = x[rows[position], grid_columns[grid, axis]]
+                    place, step = 0, (grid_edges.shape[2] + 1) // 2
+                    while step:
+                        place += step * (grid_edges[grid, axis, place + step - 1] < number)
+                        step //= 2
+                    cell = value * (grid_edges.shape[2] + 1) + place
+                    value = np.float32(cell if number == number else np.nan)
             found, span = first, size
             while span > 1:  # A binary search, with no branch for the processor to guess wrong.
                 half = span // 2

@@ -11,6 +11,7 @@ from nntrain.config.document import without_keys
 from nntrain.data.reading.schema import Schema
 from nntrain.data.training_data import TrainingData
 from nntrain.recipes.base import Recipe
+from nntrain.recipes.pairs import telling_pairs
 from nntrain.recipes.tables import hidden_layers, table_recipe
 from nntrain.tasks import Regression
 
@@ -74,6 +75,8 @@ def with_variants(recipe: Recipe, data: TrainingData, given: Config, fixed: list
         return recipe
     first, *others = (_settings(own, data) for own in _defaults(data.distinct_rows))
     recipe = dict(Document(recipe, settings=tuple(first.items())).completed(None).values)
+    if pairs := telling_pairs(data):
+        recipe["data"] = {**recipe["data"], "pairs": pairs}
     return recipe | {"ensemble": [{}, *({"settings": without_keys(own, fixed)} for own in others)]}
 
 

@@ -130,7 +130,7 @@ def _other_terms(encoder: ColumnEncoder, x: Array, limit: int) -> list[Array]:
             angle = 2 * np.pi * harmonic * x[:, column] / period
             terms += [np.sin(angle), np.cos(angle)]
     for column in np.setdiff1d(encoder.lookups[:, 0], encoder.number_columns()):
-        if len(terms) < limit:
+        if column >= 0 and len(terms) < limit:
             levels, counts = np.unique(x[:, column], return_counts=True)
             terms += [x[:, column] == level for level in levels[np.argsort(-counts)[:_MOST_LEVELS]]]
     return terms[:limit]

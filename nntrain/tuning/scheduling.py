@@ -29,7 +29,7 @@ from nntrain.tuning.timing import (
 )
 from nntrain.tuning.trials import MOST_TRIALS, Ensemble, Settings, Trials, pause_after
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS, _EXITING_SECONDS = 0.1, 1.0
 _SHORTEST = 0.4
 """A trial that must be cut to less than this share of its epochs is passed over."""
 _MOST_MISSES = 5
@@ -82,7 +82,7 @@ class TimedSearch(Supervisor):
     def left(self) -> float:
         """The seconds for training. Putting the model together comes after it."""
         variants = 2 + (len(self.ensemble.weights) if self.ensemble else 0)
-        return self.clock.left - 0.5 - 1.2 * variants * self.publishing_seconds
+        return self.clock.left - _EXITING_SECONDS - 1.2 * variants * self.publishing_seconds
 
     def _train_start(self, session: Session) -> bool:
         self._begin(0, {}, session)

@@ -60,6 +60,8 @@ def test_ramps_and_lookups(seed, numbers, one_hot, chosen):
     options = DataOptions(
         train="t.csv", numbers=numbers, bins=4, one_hot=one_hot, min_count=2, number_means=True
     )
+    if len(names := [columns[index][0].name for index in chosen if index < 3]) > 1:
+        options = options.model_copy(update={"pairs": (names[:2],)})
     encoder = ColumnEncoder.fit(
         [columns[index][0] for index in chosen],
         Dataset(x, rng.standard_normal((60, 1))[price], inner_folds=rng.integers(5, size=600)),

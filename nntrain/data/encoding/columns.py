@@ -6,9 +6,13 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from nntrain.core.errors import SettingError
+from nntrain.core.options import fold_name
 from nntrain.core.types import Array, Shape
+from nntrain.core.wording import quoted, suggest
 from nntrain.data.dataset import Dataset, subsample
 from nntrain.data.encoding.base import Encoder, draw_around
+from nntrain.data.encoding.grids import MOST_SIDE, cells_of, export_cells, fit_grids
 from nntrain.data.encoding.ramps import FAR, fit_ramps
 from nntrain.data.encoding.screening import informative_columns
 from nntrain.data.encoding.target_means import INNER_FOLDS, target_means
@@ -36,6 +40,9 @@ class Lookup(NamedTuple):
 
 class Encodable(Protocol):
     """What the encoder asks of each column."""
+
+    @property
+    def name(self) -> str: ...
 
     def periods(self, values: Array) -> list[float]:
         """The period of each signal that the column gives, with 0 for the value itself."""
@@ -68,7 +75,8 @@ class ColumnEncoder(Encoder):
     """Five rows: start, slope, low, high, gap."""
     lookups: Array
     """For each column whose exact values count: the column, its first entry in `levels` and their
-    number, its first entry in `means`, and the input at which its means go (-1 for none)."""
+    number, its first entry in `means`, and the input at which its means go (-1 for none).
+    In place of a column, -1 stands for the cells of the first grid, -2 for the next, and so on."""
     levels: Array
     """Each such column's values in training, sorted. Any other value leaves its inputs at 0."""
     slots: Array
@@ -81,6 +89,8 @@ class ColumnEncoder(Encoder):
     """The ramps' low and high from before `clipped_to`, if that has changed them."""
     copied: Array = field(default_factory=lambda: np.zeros(1, np.int64))
     """How many of x's last columns follow those `width` inputs as they are."""
+    grid_columns: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    grid_edges: Array = field(default_factory=lambda: np.empty((0, 2, MOST_SIDE - 1)))
 
     @staticmethod
     def fit(
@@ -101,11 +111,24 @@ class ColumnEncoder(Encoder):
         lookups: list[tuple[int, ...]] = []
         levels, slots = [np.empty(0, np.float32)], [np.empty(0, np.int64)]
         means = [np.empty((INNER_FOLDS + 1, 0, targets.shape[1] + 1), np.float32)]
-        for index, column in enumerate(columns):
-            if index in left_out or not column.may_look_up(options):
-                continue
-            if (lookup := column.lookup(data.x[rows, index], folds, targets, options)) is None:
-                continue
+        found = {
+            index: lookup
+            for index, column in enumerate(columns)
+            if index not in left_out
+            and column.may_look_up(options)
+            and (lookup := column.lookup(data.x[rows, index], folds, targets, options))
+        }
+        grid_columns, grid_edges = [], []
+        for pair in _pairs(columns, sample, options):
+            values = data.x[rows[:, None], pair]
+            for edges in fit_grids(values):
+                grid_columns.append(pair)
+                grid_edges.append(edges)
+                cells = cells_of(values, edges)
+                known = np.unique(cells[~np.isnan(cells)])
+                no_slots = np.full(len(known), -1)
+                found[-len(grid_edges)] = Lookup(known, codes_in(known, cells), no_slots, True)
+        for index, lookup in found.items():
             size = len(lookup.levels)
             first, first_mean = sum(map(len, levels)), sum(part.shape[1] for part in means)
             levels.append(lookup.levels)
@@ -124,6 +147,8 @@ class ColumnEncoder(Encoder):
             np.concatenate(slots),
             np.concatenate(means, axis=1),
             np.array([max(width, 1)]),
+            grid_columns=np.array(grid_columns, np.int64).reshape(-1, 2),
+            grid_edges=np.array(grid_edges, np.float64).reshape(-1, 2, MOST_SIDE - 1),
         )
 
     @property
@@ -169,7 +194,13 @@ class ColumnEncoder(Encoder):
 
         folds = np.full(len(rows), INNER_FOLDS) if inner_folds is None else inner_folds[rows]
         for column, first, size, first_mean, at in self._filled_lookups():
-            codes = codes_in(self.levels[first : first + size], x[:, column].astype(np.float32))
+            if column >= 0:
+                values = x[:, column].astype(np.float32)
+            else:
+                values = cells_of(
+                    x[:, self.grid_columns[-1 - column]], self.grid_edges[-1 - column]
+                )
+            codes = codes_in(self.levels[first : first + size], values)
             found = np.flatnonzero(codes >= 0)
             slots = self.slots[first + codes[found]]
             out[found[slots >= 0], slots[slots >= 0]] = 1
@@ -185,20 +216,25 @@ class ColumnEncoder(Encoder):
             copy_last_columns(x, rows, int(self.copied[0]), out)
         if len(self.lookups):
             folds = _NO_FOLDS if inner_folds is None else inner_folds
-            fill_lookups(x, rows, self.lookups, self.levels, self.slots, self.means, folds, out)
+            tables = self.levels, self.slots, self.means, self.grid_columns, self.grid_edges
+            fill_lookups(x, rows, self.lookups, *tables, folds, out)
 
     def fits(self, sample: Shape) -> bool:
         sources, ends = self.signals.T
         columns, firsts, values, first_means, at = self.lookups.T
         (width,), (_, mean_rows, statistics) = self.width, self.means.shape
-        indices = (self.signals, self.lookups, self.slots)
+        indices = (self.signals, self.lookups, self.slots, self.grid_columns)
         return bool(
             all(array.dtype == np.int64 for array in indices)
             and self.scaling.shape == (len(ends), 3)
             and self.ramps.shape == (5, ends[-1] if len(ends) else 0)
             and 0 <= self.copied[0] <= sample[0]
             and len(self.means) == INNER_FOLDS + 1
-            and min(self.signals.min(initial=0), self.lookups[:, :4].min(initial=0)) >= 0
+            and min(self.signals.min(initial=0), self.lookups[:, 1:4].min(initial=0)) >= 0
+            and -len(self.grid_edges) <= columns.min(initial=0)
+            and self.grid_columns.shape == (len(self.grid_edges), 2)
+            and self.grid_edges.shape[1:] == (2, MOST_SIDE - 1)
+            and np.all((self.grid_columns >= 0) & (self.grid_columns < sample[0]))
             and max(sources.max(initial=0), columns.max(initial=0)) < sample[0]
             and np.all(np.diff(ends) >= 0)
             and max(self.ramps.shape[1], self.slots.max(initial=0) + 1) <= width
@@ -212,9 +248,14 @@ class ColumnEncoder(Encoder):
         x = onnx.Cast(x, to=np.float64)
         pieces = [self._export_ramps(x, onnx)] if len(self.signals) else []
         for column, first, size, first_mean, at in self._filled_lookups():
+            if column >= 0:
+                values = onnx.Cast(onnx.Gather(x, column, axis=1), to=np.float32)
+            else:
+                pair = onnx.Gather(x, self.grid_columns[-1 - column], axis=1)
+                values = export_cells(pair, self.grid_edges[-1 - column], onnx)
             # An unknown value gets -1, which picks the entry that is appended to each table.
             found = onnx.LabelEncoder(
-                onnx.Cast(onnx.Gather(x, column, axis=1), to=np.float32),
+                values,
                 domain="ai.onnx.ml",
                 keys_floats=self.levels[first : first + size].tolist(),
                 values_int64s=range(size),
@@ -237,7 +278,8 @@ class ColumnEncoder(Encoder):
         center[columns], scale[columns] = self.scaling[plain, 1:].T
         x = draw_around(center, scale, count, rng)
         for column, first, size, *_ in self._filled_lookups():
-            x[::2, column] = rng.choice(self.levels[first : first + size], len(x[::2]))
+            if column >= 0:
+                x[::2, column] = rng.choice(self.levels[first : first + size], len(x[::2]))
         return x
 
     def _export_ramps(self, x: str, onnx: Graph) -> str:
@@ -259,6 +301,19 @@ class ColumnEncoder(Encoder):
     def _filled_lookups(self) -> list[list[int]]:
         """The entries of `lookups` that have any levels."""
         return list(self.lookups[self.lookups[:, 2] > 0].tolist())
+
+
+def _pairs(columns: Sequence[Encodable], sample: Array, options: DataOptions) -> list[list[int]]:
+    """The positions of the columns in `data.pairs`."""
+    if not options.pairs:
+        return []
+    names = {own.name: at for at, own in enumerate(columns) if own.periods(sample[:, at])}
+    numbers = {fold_name(name): at for name, at in names.items()}
+    for name in (name for pair in options.pairs for name in pair):
+        if fold_name(name) not in numbers:
+            message = f"names {quoted(name)}, which is not an input of numbers."
+            raise SettingError(f"{message} {suggest(name, names)}", ("data", "pairs"))
+    return [[numbers[fold_name(name)] for name in pair] for pair in options.pairs]
 
 
 def codes_in(levels: Array, values: Array) -> Array:

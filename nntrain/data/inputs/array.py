@@ -59,16 +59,17 @@ class ArrayInput(Input):
         return x
 
     def fit_encoder(self, data: Dataset, rows: Array, task: Task, options: DataOptions) -> Encoder:
-        if options.numbers not in ("robust", "bins") and not options.screen:
+        if options.numbers not in ("robust", "bins") and not (options.screen or options.pairs):
             kind = SequenceScaler if self.is_sequence and len(self.shape) == 2 else Scaler
             return kind.fit(data.x, rows, options.numbers or "standard")
         if len(self.shape) != 1:
-            if options.screen:
-                raise SettingError("is only for flat rows. Remove it.", ("data", "screen"))
+            if options.screen or options.pairs:
+                key = "screen" if options.screen else "pairs"
+                raise SettingError("is only for flat rows. Remove it.", ("data", key))
             raise SettingError(
                 f"can be {options.numbers} only for flat rows. Use standard.", ("data", "numbers")
             )
-        columns = [NumberColumn(name=self.name)] * self.shape[0]
+        columns = [NumberColumn(name=f"{self.name}[{index}]") for index in range(self.shape[0])]
         return ColumnEncoder.fit(columns, data, rows, task, options)
 
     def export(self, name: str, missing: Sequence[str], onnx: Graph) -> str:
