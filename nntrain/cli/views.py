@@ -71,7 +71,7 @@ def describe_outcome(outcome: Outcome) -> Iterator[RenderableType]:
     duration, best = spell_duration(outcome.seconds), outcome.best_epochs
     if outcome.trials > 1:
         yield text(f"Trained {counted(outcome.trials, 'trial')} in {duration}.")
-    elif len(outcome.model.variants) > 1:
+    elif len(best) > len(outcome.model.members) // len(outcome.model.variants):
         yield text(f"Trained {counted(len(best), 'member')} in {duration}.")
     else:
         kept = f"{'epochs' if len(best) > 1 else 'epoch'} {', '.join(map(str, best))}"
