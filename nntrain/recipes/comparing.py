@@ -29,18 +29,15 @@ class Comparison:
         """Without pilots, the first. With `may_skip`, also if that is far ahead of the second."""
         if self.pilots is None or len(candidates) == 1:
             return candidates[0]
+        loss_of = partial(self._loss, pilots=self.pilots)
         losses: list[float] = []
-        if not self.data.schema.content_columns and self.pilots.engine == "fast":
-            # With no features to make, each pilot has one thread, so they train side by side.
+        if may_skip or self.data.schema.content_columns or self.pilots.engine != "fast":
+            for candidate in candidates:
+                if not may_skip or len(losses) < 2 or losses[0] > _FAR_BETTER * losses[-1]:
+                    losses.append(loss_of(self.complete(candidate)))
+        else:  # With no features to make, each pilot has one thread, so they train side by side.
             with ThreadPoolExecutor(thread_count(self.pilots.threads)) as pool:
-                list(
-                    pool.map(
-                        partial(self._loss, pilots=self.pilots), map(self.complete, candidates)
-                    )
-                )
-        for candidate in candidates:
-            if not may_skip or len(losses) < 2 or losses[0] > _FAR_BETTER * losses[-1]:
-                losses.append(self._loss(self.complete(candidate), self.pilots))
+                losses += pool.map(loss_of, map(self.complete, candidates))
         return candidates[int(np.argmin(losses))]
 
     def _loss(self, config: Config, pilots: Pilots) -> float:

@@ -52,6 +52,10 @@ class Experiment:
         """The numbers of a variant's members in the run, in the order of the folds."""
         return range(variant * len(self.folds), (variant + 1) * len(self.folds))
 
+    def numbers_in(self, folds: slice) -> list[int]:
+        """The numbers of these folds' members, one variant after another."""
+        return [own for index in range(len(self.variants)) for own in self.numbers(index)[folds]]
+
     def located(self, number: int) -> tuple[Experiment, int]:
         """The variant and the fold of the run's member with this number."""
         variant, fold = divmod(number, len(self.folds))

@@ -85,8 +85,7 @@ def run_job(job: Job, data: TrainingData | None) -> JobResult:
         limit = _Limit(
             began + job.seconds, math.ceil(job.share * epochs) if members == 1 else epochs
         )
-        each = [experiment.numbers(index) for index in range(len(experiment.variants))]
-        numbers = [number for own in each for number in own[: math.ceil(job.share * members)]]
+        numbers = experiment.numbers_in(slice(math.ceil(job.share * members)))
         for number in numbers if job.fold is None else [job.fold]:
             limit.stopping = False
             snapshots[number], failure = train_member(
@@ -97,7 +96,7 @@ def run_job(job: Job, data: TrainingData | None) -> JobResult:
     except InputError as error:
         return JobResult(snapshots, str(error))
     evidence, finished = None, sum(own.position.finished for own in snapshots.values())
-    if job.fold is None and finished == members * len(each):
+    if job.fold is None and finished == members * len(experiment.variants):
         evidence = evidence_of(experiment, snapshots, job.threads)
     return JobResult(snapshots, None, perf_counter() - began, evidence)
 

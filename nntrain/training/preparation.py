@@ -101,9 +101,8 @@ def check_plugins(experiment: Experiment) -> None:
     for variant in experiment.variants:
         head, shape = variant.head, variant.plan.input_shape
         if head.plugin_names(shape):
-            from nntrain.gradcheck.before_training import (
-                require_right_gradients,
-            )  # It is seldom needed.
+            # Few runs need it, so it is imported late.
+            from nntrain.gradcheck.before_training import require_right_gradients
 
             require_right_gradients(head, shape)
 
@@ -121,6 +120,7 @@ def _with_variants(base: Experiment, document: Document, plugins: Plugins) -> Ex
     if isinstance(base.task, Language):
         raise SettingError("does not suit language, which has one network.", ("ensemble",))
     shared = document.validate(plugins, base.recipe, data_exists=False)
+    key = combination_key(shared)
     variants, written = [], []
     for index, variant in enumerate(base.config.ensemble):
         own = _variant_document(document, base.recipe, variant)
@@ -128,7 +128,7 @@ def _with_variants(base: Experiment, document: Document, plugins: Plugins) -> Ex
             config = own.validate(plugins, data_exists=False)
             if config.model is None or config.ensemble:
                 raise InputError("It needs a model, and can hold no ensemble of its own.")
-            if combination_key(config) != combination_key(shared):
+            if combination_key(config) != key:
                 raise InputError(
                     f"It changes {listed(config.changes_from(shared), 8)}, but variants must share "
                     "their data, features, folds, seed and decision rule. Set those outside the "

@@ -101,9 +101,8 @@ class Session(Supervisor):
         """Until all members have finished, one has diverged, or `stopping` is set."""
         experiment, checkpoint, run = self.experiment, self.checkpoint, self.run
         self.observer.started(experiment, run, checkpoint.history())
-        numbers = [experiment.numbers(index) for index in range(len(experiment.variants))]
-        self._train([number for own in numbers for number in own[: experiment.size]])
-        repeats = [number for own in numbers for number in own[experiment.size :]]
+        self._train(experiment.numbers_in(slice(experiment.size)))
+        repeats = experiment.numbers_in(slice(experiment.size, None))
         if repeats and not self.stopping and not self.is_done:
             notices.info("Training again on all rows, so that the model learns the latest too.")
             self._refitting = True
@@ -238,9 +237,8 @@ class Session(Supervisor):
             self._watch_the_time()
             for future in remote.workers.finished(running):
                 number, result = running.pop(future), future.result()
-                if (
-                    snapshot := result.snapshots.get(fold := number % len(experiment.folds))
-                ) is None:
+                _, fold = experiment.located(number)
+                if (snapshot := result.snapshots.get(fold)) is None:
                     raise JobError(f"A worker refused the job: {result.failure}")
                 known = len(members[number].position.history) if number in members else 0
                 records = snapshot.position.history[known:]
