@@ -68,33 +68,45 @@ def fill_lookups(
     inner_folds: Array,
     out: Array,
 ) -> None:
+    values, found = np.empty(len(rows), np.float32), np.empty(len(rows), np.uint64)
+    numbers = np.empty(len(rows))
     for lookup in range(len(lookups)):
         column, first, size, first_mean, at = lookups[lookup]
-        for position in range(len(rows) if size else 0):
-            if column >= 0:
-                value = np.float32(x[rows[position], column])
-            else:
-                grid, value = -1 - column, np.float32(0)
-                for axis in range(2):
-                    number = x[rows[position], grid_columns[grid, axis]]
-                    place, step = 0, (grid_edges.shape[2] + 1) // 2
-                    while step:
-                        place += step * (grid_edges[grid, axis, place + step - 1] < number)
-                        step //= 2
-                    cell = value * (grid_edges.shape[2] + 1) + place
-                    value = np.float32(cell if number == number else np.nan)
-            found, span = first, size
-            while span > 1:  # A binary search, with no branch for the processor to guess wrong.
-                half = span // 2
-                found += half * (levels[found + half] <= value)
-                span -= half
-            if levels[found] != value:
+        if not size:
+            continue
+        for position in range(len(rows)):
+            values[position] = x[rows[position], column] if column >= 0 else 0
+        for axis in range(2 if column < 0 else 0):
+            edges = grid_edges[-1 - column, axis]
+            for position in range(len(rows)):
+                numbers[position] = x[rows[position], grid_columns[-1 - column, axis]]
+            _search(edges, numbers, found)
+            for position in range(len(rows)):
+                cell = values[position] * (len(edges) + 1) + found[position]
+                values[position] = np.nan if np.isnan(numbers[position]) else cell
+        _search(levels[first : first + size], values, found)
+        for position in range(len(rows)):
+            code = np.int64(found[position])
+            if code == size or levels[first + code] != values[position]:
                 continue
-            if slots[found] >= 0:
-                out[position, slots[found]] = 1
+            if slots[first + code] >= 0:
+                out[position, slots[first + code]] = 1
             fold = np.int64(inner_folds[rows[position]]) if len(inner_folds) else len(means) - 1
             for statistic in range(means.shape[2] if at >= 0 else 0):
-                out[position, at + statistic] = means[fold, first_mean + found - first, statistic]
+                out[position, at + statistic] = means[fold, first_mean + code, statistic]
+
+
+@kernel
+def _search(edges: Array, values: Array, found: Array) -> None:
+    """As `np.searchsorted`. The binary searches advance together, so their waits overlap."""
+    for i in range(len(values)):
+        found[i] = 0
+    span = len(edges)
+    while span:
+        half = np.uint64((span + 1) // 2)
+        for i in range(len(values)):
+            found[i] += half * np.uint64(edges[found[i] + half - np.uint64(1)] < values[i])
+        span //= 2
 
 
 @kernel

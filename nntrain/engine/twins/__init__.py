@@ -54,6 +54,7 @@ TWINS: dict[Pattern, type[Twin]] = {
     (layers.Conv2d, layers.MaxPool2d): ConvolutionTwin,
     (layers.Conv2d, layers.ReLU): ConvolutionTwin,
     (layers.Dense, layers.ReLU): DenseTwin,
+    (layers.ScaledDense, layers.ReLU): ScaledDenseTwin,
     (layers.BatchNorm, layers.ReLU): BatchNormTwin,
     (layers.Attention,): AttentionTwin,
     (layers.AvgPool1d,): AvgPoolTwin,

@@ -8,6 +8,7 @@ import numpy as np
 from nntrain.core.types import Array
 from nntrain.engine import primitives
 from nntrain.engine.kernels import kernel
+from nntrain.engine.twins import differences
 from nntrain.engine.twins.base import Space, TeamOwn, Twin
 from nntrain.layers.base import Part
 from nntrain.layers.dense import rows
@@ -25,7 +26,7 @@ class DenseTwin(Twin):
         )
 
     def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
-        own.team.matmul(rows(x), self.weight(own), rows(y))
+        self.multiply(rows(x), rows(y), own)
         if self.layer.bias or self.relu:
             bias = own.bias if self.layer.bias else np.zeros(self.layer.units, y.dtype)
             own.team.rowwise(primitives.add_bias, [y], bias, self.relu)
@@ -45,7 +46,7 @@ class DenseTwin(Twin):
             threads = own.team.split(len(dy), sum_bias)
         if self.layer.bias:
             primitives.sum_rows(own.bias_sums[:threads], own.grad.bias)
-        own.team.matmul(x.T, dz, own.grad.weight)
+        self.weight_gradient(x, dz, own)
         if own.needs_dx:
             own.team.matmul(dz, self.weight(own).T, dx)
 
@@ -53,26 +54,50 @@ class DenseTwin(Twin):
         weight: Array = own.weight
         return weight
 
+    def multiply(self, x: Array, y: Array, own: TeamOwn) -> None:
+        own.team.matmul(x, self.weight(own), y)
+
+    def weight_gradient(self, x: Array, dz: Array, own: TeamOwn) -> None:
+        own.team.matmul(x.T, dz, own.grad.weight)
+
 
 class ScaledDenseTwin(DenseTwin):
-    """The gains scale W in place of x, so a first layer needs no product for their gradient."""
+    """The gains scale W in place of x, so a first layer needs no product for their gradient.
+
+    It is a table's first layer, so in training its inputs become `differences`. Their rounding
+    depends on the other rows of the batch, which a prediction must not.
+    """
 
     def prepare(self, *parts: Part) -> None:
         super().prepare(*parts)
-        shape = self.input_shape[-1], self.layer.units
-        self.space = replace(self.space, workspace={"scaled": shape})
-
-    def forward(self, x: Array, y: Array, own: TeamOwn) -> None:
-        _scale_weights(own.weight, own.s, self.layer.speed, own.scaled)
-        super().forward(x, y, own)
-
-    def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: TeamOwn) -> None:
-        super().backward(x, y, dy, dx, own)
-        _through_gains(own.weight, own.s, self.layer.speed, own.grad.weight, own.grad.s)
+        (*steps, inputs), units = self.input_shape, self.layer.units
+        self.space = replace(
+            self.space,
+            scratch={**self.space.scratch, "differences": (*steps, inputs + 1)},
+            workspace={"scaled": (inputs, units), "runs": (3, inputs), "sums": (inputs + 1, units)},
+        )
 
     def weight(self, own: TeamOwn) -> Array:
         scaled: Array = own.scaled
         return scaled
+
+    def multiply(self, x: Array, y: Array, own: TeamOwn) -> None:
+        _scale_weights(own.weight, own.s, self.layer.speed, own.scaled)
+        if own.training:
+            differences.find_runs(x, own.runs)
+            own.team.rowwise(differences.take_differences, [x, own.differences], own.runs)
+            differences.sum_weights(own.scaled, own.runs, own.sums)
+            own.team.matmul(rows(own.differences), own.sums, y)
+        else:
+            super().multiply(x, y, own)
+
+    def weight_gradient(self, x: Array, dz: Array, own: TeamOwn) -> None:
+        if own.training:
+            own.team.matmul(rows(own.differences).T, dz, own.sums)
+            differences.sum_gradients(own.sums, own.runs, own.grad.weight)
+        else:
+            super().weight_gradient(x, dz, own)
+        _through_gains(own.weight, own.s, self.layer.speed, own.grad.weight, own.grad.s)
 
 
 @kernel
