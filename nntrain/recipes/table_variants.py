@@ -36,21 +36,27 @@ class Mlp(NamedTuple):
     """Whether the Huber loss takes the place of squared error."""
 
 
-_USUAL = Mlp((128, 128, 128), "silu", lr=0.02)
-_SHARP = Mlp((128, 128), lr=0.006, bins=2, decay_epochs=6)
-_SMOOTH = Mlp((128, 128, 128), "silu", lr=0.02, bins=0, epochs=1.5)
-_LINEAR = Mlp((), lr=0.02, weight_decay=1)
-_PORTFOLIO = (
+_SHARP = Mlp((128, 128), lr=0.006, bins=2, epochs=0.7, decay_epochs=6)
+_LINEAR = Mlp((), lr=0.02, epochs=0.7, weight_decay=1)
+_FOR_FEW_ROWS = (
+    Mlp((128, 64, 64), "silu", lr=0.02, epochs=0.7),
     _SHARP,
-    _SMOOTH,
-    Mlp((128, 128, 64), bins=3, decay_epochs=3, huber=True),
+    Mlp((128, 64, 64), "silu", lr=0.02, bins=0),
+    _LINEAR,
+)
+"""Few rows cost little, and are where a simple model may do best."""
+_FOR_MANY_ROWS = _SHARP, Mlp((128, 128, 128), "silu", lr=0.02, bins=0, epochs=0.7)
+_PORTFOLIO = (
+    Mlp((128, 128, 64), bins=3, epochs=1.5, decay_epochs=4, huber=True),
+    Mlp((128, 128, 128), "silu", lr=0.02, bins=0, epochs=2),
     Mlp((256, 256, 256), lr=0.006, bins=0, epochs=2),
     Mlp((128, 128, 128), "silu", lr=0.02, muon=True),
     _LINEAR,
     Mlp((64, 64), "silu", bins=0, epochs=2, weight_decay=1),
     Mlp((128, 128, 128), lr=0.02, bins=0, epochs=2, weight_decay=0.1, muon=True),
     Mlp((256,), weight_decay=0.5),
-    _USUAL,
+    Mlp((128, 128, 128), "silu", lr=0.02),
+    _SHARP,
     Mlp((256, 128, 128), lr=0.005, bins=2, epochs=3, weight_decay=0.5),
     Mlp((128, 128, 128), "silu", lr=0.02, decay_epochs=2),
     Mlp((256, 256, 256), "gelu", lr=0.006, bins=0, epochs=3, weight_decay=0.3),
@@ -89,8 +95,7 @@ def more_variants(start: Config, data: TrainingData) -> list[dict[str, Any]]:
 
 
 def _defaults(rows: int) -> tuple[Mlp, ...]:
-    """Few rows cost little, and are where a simple model may do best."""
-    return (_USUAL, _SHARP, _SMOOTH, _LINEAR) if rows < _MANY_ROWS else (_SHARP, _SMOOTH)
+    return _FOR_FEW_ROWS if rows < _MANY_ROWS else _FOR_MANY_ROWS
 
 
 def _settings(mlp: Mlp, data: TrainingData) -> dict[str, Any]:
