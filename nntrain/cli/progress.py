@@ -37,10 +37,10 @@ def introduce(experiment: Experiment) -> None:
 
 class _Display(Observer):
     def started(self, experiment: Experiment, run: Run | None, history: list[EpochRecord]) -> None:
-        variants, self.folds = experiment.variants, len(experiment.folds)
+        variants, self.located = experiment.variants, experiment.located
         self.each = [own.config.training.epochs for own in variants]
         self.epochs, self.members = self.each[0], experiment.size * len(variants)
-        self.total = sum(self.each) * self.folds
+        self.total = sum(self.each) * len(experiment.folds)
         metric = experiment.task.main_metric
         self.shown = {  # The label and the style of each history key that is shown.
             "train_loss": ("train loss", "cyan"),
@@ -54,10 +54,13 @@ class _Display(Observer):
             what = f"{len(variants)} variants, with {counted(experiment.size, 'member')} each,"
         note(f"Training {what} in {run}")
 
+    def variant_of(self, record: EpochRecord) -> int:
+        return self.located(record.get("member", 0))[0]
+
 
 class _PlainLines(_Display):
     def epoch_ended(self, record: EpochRecord) -> None:
-        epochs = self.each[record.get("member", 0) // self.folds]
+        epochs = self.each[self.variant_of(record)]
         every = -(-epochs * self.members // _PLAIN_LINES)
         if record["epoch"] % every == 0 or record["epoch"] == epochs:
             member = f"member {record['member']}  " if "member" in record else ""
@@ -112,7 +115,7 @@ class _LiveView(_Display):
                 self.live.update(self._view(), refresh=True)
 
     def epoch_ended(self, record: EpochRecord) -> None:
-        if record.get("member", 0) < self.folds:  # The chart is of the first variant.
+        if self.variant_of(record) == 0:  # The chart is of the first variant.
             with self.lock:
                 self.by_epoch.setdefault(record["epoch"], []).append(record)
 

@@ -28,8 +28,7 @@ class Objective:
         each step of a sequence as a sample of its own.
         """
         weights = weights.ravel()
-        y, dy = (array.reshape(len(weights), -1) for array in (y, dy))
-        target = target.ravel() if self.loss.takes == "classes" else target.reshape(len(y), -1)
+        (y, target), dy = self._in_rows(y, target, len(weights)), dy.reshape(len(weights), -1)
         if self.twin is not None:
             self.twin(y, target, weights, dy, mean)
         else:
@@ -38,3 +37,14 @@ class Objective:
     def of(self, y: Array, target: Array, weights: Array) -> float:
         self.write(y, target, weights, np.empty(y.shape, y.dtype), mean := np.empty(1))
         return float(mean[0])
+
+    def of_each(self, y: Array, target: Array) -> Array:
+        """Each row's loss."""
+        y, target = self._in_rows(y, target, len(y))
+        losses = np.empty(len(y), y.dtype)
+        (self.twin or self.loss).measure(y, target, losses, np.empty(y.shape, y.dtype))
+        return losses
+
+    def _in_rows(self, y: Array, target: Array, rows: int) -> tuple[Array, Array]:
+        takes_classes = self.loss.takes == "classes"
+        return y.reshape(rows, -1), target.ravel() if takes_classes else target.reshape(rows, -1)

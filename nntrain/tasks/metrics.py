@@ -20,7 +20,7 @@ def class_metrics(truth: Array, predicted: Array, losses: Array, classes: int) -
         "rows": len(truth),
         "accuracy": float(np.mean(truth == predicted)),
         "log_loss": float(losses.mean()),
-        "macro_f1": float(np.nanmean(f1)),
+        "macro_f1": float(f1[~np.isnan(f1)].mean()),
         "balanced_accuracy": float(recall[support > 0].mean()),
     }
 

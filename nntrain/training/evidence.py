@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nntrain.core.types import Array
+from nntrain.model import Model
 from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.held_out import HeldOut
 from nntrain.tasks.metrics import Metrics
@@ -32,19 +33,21 @@ class Evidence(NamedTuple):
 def evidence_of(
     experiment: Experiment, snapshots: Mapping[int, Snapshot], threads: int
 ) -> Evidence:
-    finished = finish_model(experiment, snapshots, threads)
+    variants = variant_models(experiment, snapshots, threads)
+    finished = finish_model(experiment, snapshots, threads, variants=variants)
     assert finished.validation is not None
     assert finished.results is not None
     count = len(finished.results.truth)
     parts = np.random.default_rng(0).permutation(count) % _PARTS
     others = (finished.results.of(parts != part) for part in range(min(_PARTS, count)))
     jackknife = [experiment.task.metrics(own) for own in others if len(own.truth)]
-    return Evidence(finished.validation, jackknife, scores_of(experiment, snapshots, threads))
+    return Evidence(finished.validation, jackknife, scores_of(experiment, snapshots, variants))
 
 
-def scores_of(experiment: Experiment, snapshots: Mapping[int, Snapshot], threads: int) -> Scores:
+def scores_of(
+    experiment: Experiment, snapshots: Mapping[int, Snapshot], variants: Mapping[int, Model]
+) -> Scores:
     data = experiment.data
     held_out = HeldOut(data.validation, data.train, experiment.folds, snapshots)
-    models = variant_models(experiment, snapshots, threads).values()
-    (rows, *_), scores = zip(*map(held_out.scores_by_row, models), strict=True)
+    (rows, *_), scores = zip(*map(held_out.scores_by_row, variants.values()), strict=True)
     return Scores(rows, data.validation.y[rows], np.array(scores))

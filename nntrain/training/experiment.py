@@ -56,10 +56,9 @@ class Experiment:
         """The numbers of these folds' members, one variant after another."""
         return [own for index in range(len(self.variants)) for own in self.numbers(index)[folds]]
 
-    def located(self, number: int) -> tuple[Experiment, int]:
+    def located(self, number: int) -> tuple[int, int]:
         """The variant and the fold of the run's member with this number."""
-        variant, fold = divmod(number, len(self.folds))
-        return self.variants[variant], fold
+        return divmod(number, len(self.folds))
 
     @property
     def task(self) -> Task:
@@ -69,6 +68,13 @@ class Experiment:
     def size(self) -> int:
         """How many members each variant has in the finished model."""
         return self.config.training.folds
+
+    @property
+    def trains_side_by_side(self) -> bool:
+        """Whether members train at once, on one thread each. A single fold has all the threads, and
+        the NumPy engine is for reading and debugging, so those train one member at a time.
+        """
+        return self.engine == "fast" and self.size > 1
 
     @cached_property
     def plan(self) -> Part:

@@ -39,13 +39,14 @@ def finish_model(
     snapshots: Mapping[int, Snapshot],
     threads: int,
     cross_fitted: RowScores | None = None,
+    variants: Mapping[int, Model] | None = None,
 ) -> Finished:
     """`snapshots` holds the members that have ended an epoch. `cross_fitted` comes from whoever
-    chose the ensemble among more candidates than it has.
+    chose the ensemble among more candidates than it has. `variants` saves building them again.
     """
     options, data = experiment.config.training, experiment.data
     held_out = HeldOut(data.validation, data.train, experiment.folds, snapshots)
-    variants = variant_models(experiment, snapshots, threads)
+    variants = variants or variant_models(experiment, snapshots, threads)
     model = next(iter(variants.values()))
     if len(experiment.variants) > 1 or cross_fitted is not None:
         model, cross_fitted = _ensemble(experiment, variants, held_out, cross_fitted)
@@ -90,7 +91,7 @@ def variant_models(
     """Each variant that has all its folds. If a run was stopped before any had, the first."""
     folds: dict[int, dict[int, Snapshot]] = {}
     for number, snapshot in sorted(snapshots.items()):
-        index, fold = divmod(number, len(experiment.folds))
+        index, fold = experiment.located(number)
         folds.setdefault(index, {})[fold] = snapshot
     size, models = experiment.size, {}
     kept = [index for index, own in folds.items() if len(own) >= size] or [min(folds)]

@@ -34,7 +34,7 @@ def train_member(
     variant, fold = experiment.located(number)
     repeats = experiment.folds[fold].repeats
     original = None if repeats is None else snapshots[number - fold + repeats].position
-    trainer = Trainer(variant, fold, threads, start, original)
+    trainer = Trainer(experiment.variants[variant], fold, threads, start, original)
     try:
         return trainer.run(supervisor), None
     except DivergedError as failure:

@@ -9,6 +9,7 @@ from nntrain.config.document import without_keys
 from nntrain.config.plugins import Plugins
 from nntrain.config.sections import Variant
 from nntrain.core.errors import InputError, SettingError
+from nntrain.core.machine import thread_count
 from nntrain.core.notices import collecting, notices
 from nntrain.core.types import Engine
 from nntrain.core.wording import listed, spell_shape
@@ -32,6 +33,7 @@ from nntrain.recipes.table_variants import with_variants
 from nntrain.runs.data import data_key, folds_of, read_data, with_repeats
 from nntrain.tasks import Language
 from nntrain.training.experiment import Experiment
+from nntrain.training.jobs import local_threads
 from nntrain.training.observers import Supervisor
 from nntrain.training.trainer import DivergedError, Trainer
 from nntrain.training.trend_fitting import with_trends
@@ -88,9 +90,9 @@ def prepare(
             with collecting():  # The notices have been given once.
                 data = read_data(config, plugins)
         data = extract(config, data, _start_of(source), threads, engine, shapes_only)
-        experiment = _build(config, recipe, data, source, engine)
+        experiment = _build(config, recipe, data, source, engine, threads)
         if config.ensemble:
-            experiment = _with_variants(experiment, document, plugins)
+            experiment = _with_variants(experiment, document, plugins, threads)
     if source is not None:
         warn_of_fresh_layers(experiment.plan, {**data.weights, **experiment.inherited[0]})
     return experiment
@@ -116,7 +118,9 @@ def combination_key(config: Config) -> str:
     return json.dumps([data_key(config), feature_key(config), training, validation])
 
 
-def _with_variants(base: Experiment, document: Document, plugins: Plugins) -> Experiment:
+def _with_variants(
+    base: Experiment, document: Document, plugins: Plugins, threads: int | None
+) -> Experiment:
     if isinstance(base.task, Language):
         raise SettingError("does not suit language, which has one network.", ("ensemble",))
     shared = document.validate(plugins, base.recipe, data_exists=False)
@@ -135,7 +139,7 @@ def _with_variants(base: Experiment, document: Document, plugins: Plugins) -> Ex
                     "ensemble."
                 )
             if own.settings:
-                variants.append(_build(config, None, base.data, base.source, base.engine))
+                variants.append(_build(config, None, base.data, base.source, base.engine, threads))
             else:
                 variants.append(
                     replace(base, config=base.config.model_copy(update={"ensemble": ()}))
@@ -163,6 +167,7 @@ def _build(
     data: Extracted,
     source: Model | None,
     engine: Engine,
+    threads: int | None,
     only: Fold | None = None,
 ) -> Experiment:
     """`only` takes the place of the config's folds."""
@@ -195,7 +200,8 @@ def _build(
             encoder, trends = with_trends(encoder, plain, fold.train)
         return encoder.copying(features.width), trends
 
-    encoders, trends = zip(*(fit(index, fold) for index, fold in enumerate(folds)), strict=True)
+    with local_threads(min(thread_count(threads), len(folds))) as workers:
+        encoders, trends = zip(*workers.executor.map(fit, range(len(folds)), folds), strict=True)
     head = task.fit_head(_with_tokens(stack, data), loss, encoders[0].shape)
     head.require_tokens(data.train.x)
     head.require_tokens(data.validation.x)
@@ -271,7 +277,7 @@ def _train_pilot(
     data = data.without(_dropped(data, config))
     extracted = extract(config, data, _start_of(source), threads, engine)
     rows = fold if chooses_epoch else Fold(fold.train, fold.train[:0])
-    pilot = _build(config, None, extracted, source, engine, rows)
+    pilot = _build(config, None, extracted, source, engine, threads, rows)
     try:
         weights = Trainer(pilot, 0, _PILOT_THREADS).run(Supervisor()).best
     except DivergedError:

@@ -199,10 +199,8 @@ class Session(Supervisor):
                 self.stopping = True
                 raise
 
-        # The NumPy engine is for reading and debugging, so it trains one member at a time. So does
-        # a single fold, whose member has all the threads.
-        is_shared = self.experiment.engine == "fast" and self.experiment.size > 1
-        with local_threads(min(threads, len(numbers)) if is_shared else 1) as workers:
+        at_once = min(threads, len(numbers)) if self.experiment.trains_side_by_side else 1
+        with local_threads(at_once) as workers:
             try:
                 for job in [workers.executor.submit(train, number) for number in numbers]:
                     job.result()
@@ -221,7 +219,7 @@ class Session(Supervisor):
             first, needed = number - fold, (fold, experiment.folds[fold].repeats)
             starts = {key - first: own for key, own in members.items() if key - first in needed}
             job = Job(
-                Document(variant.config.model_dump(mode="json")),
+                Document(experiment.variants[variant].config.model_dump(mode="json")),
                 remote.plugins,
                 self.checkpoint.origin.threads,
                 experiment.engine,
@@ -257,7 +255,7 @@ class Session(Supervisor):
             self.checkpoint.members[number] = snapshot
             if failure is not None:
                 if self.experiment.ensemble:
-                    failure = f"ensemble[{number // len(self.experiment.folds)}]: {failure}"
+                    failure = f"ensemble[{self.experiment.located(number)[0]}]: {failure}"
                 self.stopping, self.failure = True, self.failure or failure
         if self.wants_snapshot(number):
             self.keep(number, snapshot)

@@ -68,7 +68,7 @@ class Validator:
             parts.append(task.results(data.y[rows], estimates, model.decision))
         results = Results.joined(parts)
         if self.arrays:  # There are so few rows that they were one block.
-            self._keep_scores(outputs, (shifted, targets, weights), results)
+            self._keep_scores(outputs, weights * self.objective.of_each(shifted, targets), results)
         metrics = task.metrics(results) | {"loss": loss}
         return {f"validation_{name}": value for name, value in metrics.items() if name != "rows"}
 
@@ -76,24 +76,20 @@ class Validator:
         """Without validation rows, the latest epoch is always the best."""
         return not len(self.rows) or self._rank(record) < self._rank(best)
 
-    def _keep_scores(
-        self, outputs: Array, loss_inputs: tuple[Array, ...], results: Results
-    ) -> None:
-        parts = [np.flatnonzero(self.parts == part) for part in range(_PARTS)]
-        sums = [
-            len(rows) and len(rows) * self.objective.of(*(own[rows] for own in loss_inputs))
-            for rows in parts
-        ]
-        for part, rows in enumerate(parts):
+    def _keep_scores(self, outputs: Array, losses: Array, results: Results) -> None:
+        sums = np.bincount(self.parts, losses, _PARTS).tolist()
+        is_best = np.zeros(_PARTS, bool)
+        for part, best in enumerate(self.arrays[_BEST_RANKS].tolist()):
             others: EpochRecord = {"validation_loss": sum(sums[:part] + sums[part + 1 :])}
             if self.monitor != "loss":
                 rest = self.parts != part
                 metrics = self.model.task.metrics(results.of(rest)) if rest.any() else {}
                 others[f"validation_{self.monitor}"] = metrics.get(self.monitor)
             # Where there are no other rows, every epoch ties, and the latest wins.
-            if (rank := self._rank(others)) <= tuple(self.arrays[_BEST_RANKS][part]):
-                self.arrays[_BEST_RANKS][part] = rank
-                self.arrays[HELD_OUT_SCORES][rows] = self.model.scores(self.member, outputs[rows])
+            if (rank := self._rank(others)) <= tuple(best):
+                self.arrays[_BEST_RANKS][part], is_best[part] = rank, True
+        if (rows := is_best[self.parts]).any():
+            self.arrays[HELD_OUT_SCORES][rows] = self.model.scores(self.member, outputs[rows])
 
     def _rank(self, record: EpochRecord) -> tuple[float, float]:
         """Lower is better. The loss breaks ties in the monitored metric."""

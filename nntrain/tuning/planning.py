@@ -11,12 +11,13 @@ from nntrain.config.plugins import Plugins
 from nntrain.core import tensorfile
 from nntrain.core.notices import collecting, notices
 from nntrain.recipes.language import language_recipe
-from nntrain.recipes.portfolio import Entry, portfolio
+from nntrain.recipes.portfolio import Entry
 from nntrain.runs.data import data_key
 from nntrain.runs.folder import Run
 from nntrain.tasks import Language
 from nntrain.training.experiment import Experiment
 from nntrain.training.preparation import prepare
+from nntrain.tuning.presets import fixed_keys, portfolio_for
 from nntrain.tuning.space import drawn_around, space_of
 from nntrain.tuning.timing import Clock, scaled_training, training_seconds, with_length
 from nntrain.tuning.trials import Ensemble, Settings, Trials
@@ -64,13 +65,6 @@ class Plan:
             return document, prepare(document, plugins, rows, False, current.engine, threads)
 
 
-def require_validation(document: Document, start: Experiment) -> None:
-    if not len(start.folds[0].validation):
-        raise document.refusal(
-            [(("data", "validation"), "must hold rows, to judge the trials on.")]
-        )
-
-
 def drawn_trial(trials: Trials, ensemble: Ensemble, fixed: list[str], number: int) -> Settings:
     """Random changes to one of the ensemble's configs. None are left if all is fixed."""
     rng = np.random.default_rng([trials.start.config.training.seed, 3, number])
@@ -81,23 +75,6 @@ def drawn_trial(trials: Trials, ensemble: Ensemble, fixed: list[str], number: in
     # Settings are applied in order, so a layer's must follow that of the whole stack.
     kept = {key: value for key, value in around.items() if key not in drawn}
     return kept | drawn if drawn else {}
-
-
-def fixed_keys(document: Document) -> list[str]:
-    """A written stack stays too, though its training may change."""
-    return [*document.fixed_keys(), *([] if document.needs_recipe() else ["model"])]
-
-
-def portfolio_for(document: Document, start: Experiment) -> list[Entry]:
-    """Without the entries, or the settings, that would override the user's."""
-    fixed, entries = fixed_keys(document), []
-    is_recipe = document.needs_recipe() and start.source is None
-    for entry in portfolio(start.config, start.data.as_read, is_recipe):
-        settings = without_keys(entry.settings, fixed)
-        needed = entry.settings if entry.encoding_cost else {"model"}.intersection(entry.settings)
-        if settings and all(key in settings for key in needed):
-            entries.append(entry._replace(settings=settings))
-    return entries
 
 
 def planned(

@@ -15,6 +15,7 @@ from nntrain.runs.checkpoint import Checkpoint
 from nntrain.runs.folder import Run
 from nntrain.tasks import Language
 from nntrain.training.evidence import scores_of
+from nntrain.training.finishing import variant_models
 from nntrain.training.observers import Supervisor
 from nntrain.training.session import Outcome, Remote, Session, how_to_go_on
 from nntrain.training.starting import origin_of
@@ -60,7 +61,7 @@ class TimedSearch(Supervisor):
         """`first` trains the start, unless that has finished."""
         start = self.trials.start
         # With more workers than folds, several trials train at once.
-        can_share = start.engine == "fast" and (start.size > 1 or self.remote is not None)
+        can_share = start.trains_side_by_side or self.remote is not None
         at_once = max(1, self.workers // start.size) if can_share else 1
         with stopping_on_signals(self), ThreadPoolExecutor(at_once) as self.pool:
             try:
@@ -196,7 +197,9 @@ class TimedSearch(Supervisor):
             return
         self.misses = 0
         snapshots = session.checkpoint.members
-        scores = scores_of(experiment, snapshots, trials.threads)
+        scores = scores_of(
+            experiment, snapshots, variant_models(experiment, snapshots, trials.threads)
+        )
         trials.add(number, settings, snapshots, scores, experiment)
         self.ensemble = trials.choose(trials.finished())
         error = f"{experiment.task.error_metric} {spell_number(self.ensemble.error)}"

@@ -25,7 +25,7 @@ from nntrain.training.jobs import Workers
 from nntrain.training.members import Job, JobResult, read_once, run_job
 from nntrain.training.preparation import check_plugins, prepare
 from nntrain.training.session import Outcome
-from nntrain.tuning.planning import portfolio_for, require_validation
+from nntrain.tuning.presets import portfolio_for, require_validation
 from nntrain.tuning.space import Space, space_of, value_at
 from nntrain.tuning.trials import MOST_TRIALS, Settings, Trials, pause_after
 

@@ -19,7 +19,8 @@ from nntrain.runs.folder import Run
 from nntrain.training.observers import Observer
 from nntrain.training.session import Outcome, Session
 from nntrain.training.starting import begin, checked, connected, reopened
-from nntrain.tuning.planning import Plan, planned, require_validation
+from nntrain.tuning.planning import Plan, planned
+from nntrain.tuning.presets import require_validation
 from nntrain.tuning.scheduling import TimedSearch
 from nntrain.tuning.timing import Clock
 from nntrain.tuning.trials import Trials

@@ -1,7 +1,7 @@
 """Keeping to a budget of time: the clock, and how long work will take."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
@@ -25,15 +25,15 @@ _FEWEST_EPOCHS = 8
 @dataclass
 class Clock:
     seconds: float
-    began: float = field(default_factory=perf_counter)
+    began: float
 
     @staticmethod
-    def of(minutes: float) -> Clock:
+    def of(minutes: float, began: float) -> Clock:
         if not isinstance(minutes, int | float | np.number) or not 0 < minutes <= _MOST_MINUTES:
             raise InputError(
                 f"The minutes must be above 0 and at most {_MOST_MINUTES:,}, not {minutes!r}."
             )
-        return Clock(60 * float(minutes))
+        return Clock(60 * float(minutes), began)
 
     @property
     def spent(self) -> float:
@@ -66,7 +66,7 @@ class _Stopwatch(Supervisor):
 
 def training_seconds(experiment: Experiment, threads: int, workers: int) -> float:
     """If no member stops early. It is measured by training for a moment, on as many threads."""
-    at_once = min(workers, experiment.size) if experiment.engine == "fast" else 1
+    at_once = min(workers, experiment.size) if experiment.trains_side_by_side else 1
     watches = [_Stopwatch() for _ in range(min(at_once, threads))]
     with local_threads(len(watches)) as pool:
         jobs = [

@@ -1,8 +1,6 @@
 """Commands that make models and configs."""
 
 import math
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Annotated, Literal
@@ -83,30 +81,19 @@ def train(
     if source is not None:
         document = document_from(source, settings, target, ignore)
         document.validate(plugins)  # Before the slower imports.
+    from nntrain.api import resumer, starter
     from nntrain.cli.progress import watching
     from nntrain.cli.terminal import show, show_json
     from nntrain.cli.views import describe_outcome
     from nntrain.runs.folder import Run
-    from nntrain.training import resume_run, start_run
-    from nntrain.tuning.timed import resume_timed_run, start_timed_run
-    from nntrain.tuning.timing import Clock
 
     with watching() as observer:
         if resume is not None:
-            go_on = resume_timed_run if Run.at(resume).plan.exists() else resume_run
-            outcome = go_on(Run.at(resume), plugins, observer, scheduler, engine)
+            run = Run.at(resume)
+            outcome = resumer(run)(run, plugins, observer, scheduler, engine)
         else:
-            clock = None if minutes is None else replace(Clock.of(minutes), began=began)
-            start = start_run if clock is None else partial(start_timed_run, clock)
-            outcome = start(
-                document,
-                plugins,
-                out,
-                threads,
-                observer,
-                scheduler=scheduler,
-                engine=engine or "fast",
-            )
+            given = document, plugins, out, threads, observer
+            outcome = starter(minutes, began)(*given, scheduler=scheduler, engine=engine or "fast")
     if json:
         for warning in outcome.warnings:
             notices.warning(warning)
