@@ -48,7 +48,7 @@ def train(
 
 
 def starter(minutes: float | None, began: float) -> Callable[..., Outcome]:
-    """`start_run`, or its like for `minutes` that count from the `perf_counter` at `began`."""
+    """`start_run`, or its timed version. `minutes` count from the `perf_counter` at `began`."""
     if minutes is None:
         return start_run
     from nntrain.tuning.timed import start_timed_run  # Few runs need it, so it is imported late.
@@ -58,7 +58,7 @@ def starter(minutes: float | None, began: float) -> Callable[..., Outcome]:
 
 
 def resumer(run: Run) -> Callable[..., Outcome]:
-    """`resume_run`, or its like for a run that has time left."""
+    """`resume_run`, or its timed version for a run that has time left."""
     if not run.plan.exists():
         return resume_run
     from nntrain.tuning.timed import resume_timed_run

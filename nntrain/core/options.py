@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
@@ -217,3 +217,11 @@ def _descendants(base: type[Any]) -> Iterator[Any]:
     for child in base.__subclasses__():
         yield child
         yield from _descendants(child)
+
+
+def same_name(name: str, names: Collection[str]) -> str | None:
+    """`name` if it is among `names`, or else the only one that `fold_name` matches with it."""
+    if name.strip() in names:
+        return name.strip()
+    alike = [own for own in names if fold_name(own) == fold_name(name)]
+    return alike[0] if len(alike) == 1 else None

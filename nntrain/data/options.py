@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Field,
     PlainSerializer,
     PlainValidator,
     WithJsonSchema,
@@ -18,7 +19,7 @@ from pydantic import (
 
 from nntrain.core.errors import SettingError
 from nntrain.core.files import shown
-from nntrain.core.options import Options, Size, one_or_many, option
+from nntrain.core.options import Options, Size, one_message, one_or_many, option
 from nntrain.core.wording import quoted
 from nntrain.layers.pretrained import Published
 from nntrain.tasks import TASKS
@@ -183,6 +184,13 @@ class Reading(Options):
         return delimiter
 
 
+_Pairs = Annotated[
+    tuple[tuple[str, str], ...],
+    Field(max_length=20),
+    one_message("must be up to 20 pairs of names, such as [[latitude, longitude]]."),
+]
+
+
 class _Roles(Options):
     train: _SourceField = option(..., "The training data. Paths are relative to the config file.")
     test: _SourceField | None = option(None, "What `eval` scores. It never fits or picks anything.")
@@ -234,11 +242,10 @@ class _Roles(Options):
         False,
         "Give target means also to number columns whose exact values say more than their bins.",
     )
-    pairs: tuple[tuple[str, str], ...] = option(
+    pairs: _Pairs = option(
         (),
-        "Pairs of number columns, such as [latitude, longitude], that get the mean target of their "
-        "cell in each of five grids, from coarse to fine.",
-        max_length=20,
+        "Pairs of number columns, such as [[latitude, longitude]], that get the mean target of "
+        "their cell in up to five grids, from coarse to fine.",
         exclude_if=lambda pairs: not pairs,
     )
     image_size: Size | None = option(

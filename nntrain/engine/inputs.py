@@ -69,21 +69,15 @@ def fill_lookups(
     out: Array,
 ) -> None:
     values, found = np.empty(len(rows), np.float32), np.empty(len(rows), np.uint64)
-    numbers = np.empty(len(rows))
     for lookup in range(len(lookups)):
         column, first, size, first_mean, at = lookups[lookup]
         if not size:
             continue
-        for position in range(len(rows)):
-            values[position] = x[rows[position], column] if column >= 0 else 0
-        for axis in range(2 if column < 0 else 0):
-            edges = grid_edges[-1 - column, axis]
+        if column < 0:
+            _find_cells(x, rows, grid_columns[-1 - column], grid_edges[-1 - column], values)
+        else:
             for position in range(len(rows)):
-                numbers[position] = x[rows[position], grid_columns[-1 - column, axis]]
-            _search(edges, numbers, found)
-            for position in range(len(rows)):
-                cell = values[position] * (len(edges) + 1) + found[position]
-                values[position] = np.nan if np.isnan(numbers[position]) else cell
+                values[position] = x[rows[position], column]
         _search(levels[first : first + size], values, found)
         for position in range(len(rows)):
             code = np.int64(found[position])
@@ -97,8 +91,20 @@ def fill_lookups(
 
 
 @kernel
+def _find_cells(x: Array, rows: Array, pair: Array, edges: Array, cells: Array) -> None:
+    numbers, found = np.empty(len(rows)), np.empty(len(rows), np.uint64)
+    for axis in range(2):
+        for position in range(len(rows)):
+            numbers[position] = x[rows[position], pair[axis]]
+        _search(edges[axis], numbers, found)
+        for position in range(len(rows)):
+            cell = (cells[position] * (edges.shape[1] + 1) if axis else 0) + found[position]
+            cells[position] = np.nan if np.isnan(numbers[position]) else cell
+
+
+@kernel
 def _search(edges: Array, values: Array, found: Array) -> None:
-    """As `np.searchsorted`. The binary searches advance together, so their waits overlap."""
+    """As `np.searchsorted`. The binary searches advance together, so their reads overlap."""
     for i in range(len(values)):
         found[i] = 0
     span = len(edges)

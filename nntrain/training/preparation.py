@@ -18,6 +18,7 @@ from nntrain.data.encoding.scaler import Scaler
 from nntrain.data.reading.images import ImageSchema
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
+from nntrain.engine.threads import single_threaded_blas
 from nntrain.features import Extracted, extract
 from nntrain.features.first_layer import Start
 from nntrain.features.fitting import feature_key
@@ -39,8 +40,14 @@ from nntrain.training.trainer import DivergedError, Trainer
 from nntrain.training.trend_fitting import with_trends
 from nntrain.training.warm_start import inherited_weights, warn_of_fresh_layers
 
+_ENCODING = tuple(
+    f"data.{key}"
+    for key in ("numbers", "bins", "one_hot", "min_count", "number_means", "pairs", "screen")
+)
 _PILOT_THREADS = 2
 """Rounding depends on the thread count, so it is fixed: a recipe must not depend on the machine."""
+_FITTING_BYTES = 1 << 28
+"""Each fold that is being fitted copies rows, so large data has fewer at once."""
 
 
 def prepare(
@@ -64,6 +71,10 @@ def prepare(
     with document.locating():
         start = config.training.init_from
         source = None if start is None else load(start, plugins, threads, engine)
+        if source is not None and (
+            unused := [key for key, _ in document.settings if key in _ENCODING]
+        ):
+            notices.warning(f"The saved model's encoding stays, so {listed(unused)} has no effect.")
         if source is not None and len(source.variants) > 1:
             notices.info("Of the saved ensemble, training starts from the first variant alone.")
             source = source.first_variant()
@@ -188,6 +199,7 @@ def _build(
         plain = replace(plain, x=plain.x[:, : len(schema.inputs)])
     needs_encoding = bool(schema.inputs) if features.blocks else data.first is None
 
+    @single_threaded_blas()
     def fit(index: int, fold: Fold) -> tuple[Encoder, Trends | None]:
         if not needs_encoding:
             return Scaler.fit(data.train.x, fold.train, "raw"), None
@@ -195,12 +207,14 @@ def _build(
             encoder = schema.fit_encoder(plain, fold.train, options)
         else:
             encoder = source.member_for(index).encoder.unclipped().copying(0)
+            encoder = encoder.for_training(plain, fold.train, task)
         trends = None
         if follows_trends:
             encoder, trends = with_trends(encoder, plain, fold.train)
         return encoder.copying(features.width), trends
 
-    with local_threads(min(thread_count(threads), len(folds))) as workers:
+    at_once = min(thread_count(threads), len(folds), _FITTING_BYTES // plain.x.nbytes)
+    with local_threads(max(1, at_once)) as workers:
         encoders, trends = zip(*workers.executor.map(fit, range(len(folds)), folds), strict=True)
     head = task.fit_head(_with_tokens(stack, data), loss, encoders[0].shape)
     head.require_tokens(data.train.x)

@@ -8,7 +8,6 @@ from nntrain.core.types import Array
 from nntrain.data.dataset import Dataset, subsample
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.encoding.columns import ColumnEncoder
-from nntrain.engine.threads import single_threaded_blas
 from nntrain.model.trends import Trends
 from nntrain.tasks.scaling import center_and_scale, standardized
 
@@ -37,8 +36,7 @@ def with_trends(encoder: Encoder, data: Dataset, rows: Array) -> tuple[Encoder, 
     if not isinstance(encoder, ColumnEncoder):
         return encoder, None
     edges = data.edges(rows)
-    with single_threaded_blas():
-        return encoder.clipped_to(edges), _fit_trends(encoder, data, rows, edges)
+    return encoder.clipped_to(edges), _fit_trends(encoder, data, rows, edges)
 
 
 def _fit_trends(encoder: ColumnEncoder, data: Dataset, rows: Array, edges: Array) -> Trends | None:

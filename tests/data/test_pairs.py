@@ -1,5 +1,7 @@
 """Target means for the cells of grids over two numbers."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,3 +63,57 @@ def test_no_row_reads_its_own_target():
 def test_a_pair_must_name_numbers():
     with pytest.raises(nntrain.InputError, match=r'data.pairs names "nort".*"north"'):
         experiment_of(places(50), {"target": "y", "pairs": [["nort", "east"]]})
+    with pytest.raises(nntrain.InputError, match=r"\[\[latitude, longitude\]\]"):
+        experiment_of(places(50), {"target": "y", "pairs": ["north", "east"]})
+
+
+def test_an_exact_name_wins_over_one_in_another_case():
+    table = places(50).rename(columns={"size": "t", "north": "T"})
+    (encoder,) = experiment_of(table, {"target": "y", "pairs": [["t", "east"]]}).encoders
+    assert encoder.grid_columns[0].tolist() == [0, 2]
+
+
+def test_one_variant_of_the_default_goes_without_pairs():
+    experiment = prepare(Document.of(places(4000), target="y"))
+    has_pairs = [bool(own.config.data.pairs) for own in experiment.variants]
+    assert has_pairs == [True, True, False, True]
+    again = prepare(Document.of(experiment.config.model_dump(mode="json")), data=experiment.data)
+    assert [bool(own.config.data.pairs) for own in again.variants] == has_pairs
+
+
+def test_folds_are_fitted_alike_on_any_number_of_threads():
+    data = {"target": "y", "pairs": [["north", "east"]], "screen": True}
+    for threads in (1, 3):
+        training = {"folds": 3, "calibrate": True, "epochs": 1}
+        fit(places(600), data, training, threads=threads, out=str(threads))
+    assert Path("1/model.safetensors").read_bytes() == Path("3/model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_training_further_on_the_same_rows_gives_away_no_target(classes):
+    table = places(2000).assign(y=np.random.default_rng(1).normal(size=2000))
+    if classes:
+        table["y"] = "class " + pd.qcut(table.y, classes, labels=False).astype(str)
+    data = {"target": "y", "pairs": [["north", "east"]]}
+    fit(table, data, {"epochs": 1}, out="old")
+    shuffled = table.sample(frac=1, random_state=0)
+    experiment = experiment_of(shuffled, data, {"init_from": "old"})
+    (encoder,), (fold,), rows = experiment.encoders, experiment.folds, experiment.data.train
+    for own, inner_folds in ((fold.train, rows.inner_folds), (fold.validation, None)):
+        inputs = np.empty((len(own), *encoder.shape), np.float32)
+        encoder.fill_fast(rows.x, own, inputs, inner_folds)
+        assert np.abs(np.corrcoef(rows.y[own].T, inputs.T)[0, 1:]).max() < 0.2
+
+
+def test_training_further_keeps_the_meaning_of_the_means():
+    """The commoner class changes, and a few new rows are too little to make means from."""
+    old, new = places(3000), places(3000, seed=1)
+    old["y"], new["y"] = np.where(old.y > 0.3, "a", "b"), np.where(new.y > 0.9, "a", "b")
+    data = {"target": "y", "pairs": [["north", "east"]]}
+    saved = fit(old, data, {"epochs": 1}, out="old").members[0].encoder.means[-1]
+    many, few = (
+        experiment_of(own, data, {"init_from": "old"}).encoders[0].means[-1]
+        for own in (new, new[:200])
+    )
+    assert np.array_equal(few, saved)
+    assert 0.3 < np.corrcoef(many[:, 0], saved[:, 0])[0, 1] < 0.99

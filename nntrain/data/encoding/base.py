@@ -7,7 +7,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from nntrain.core.types import Array, Shape
+from nntrain.data.dataset import Dataset
 from nntrain.layers.base import Graph
+from nntrain.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ class Encoder(ABC):
 
     def unclipped(self) -> Self:
         """This encoder without what `ColumnEncoder.clipped_to` has added."""
+        return self
+
+    def for_training(self, data: Dataset, rows: Array, task: Task) -> Self:
+        """A saved encoder, made ready to train further on these `rows`."""
         return self
 
     def copying(self, count: int) -> Self:

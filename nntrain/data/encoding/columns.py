@@ -1,21 +1,21 @@
 """Encoding columns: numbers and dates as ramps, categories as one-hot and target means."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from nntrain.core.errors import SettingError
-from nntrain.core.options import fold_name
+from nntrain.core.options import same_name
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import quoted, suggest
 from nntrain.data.dataset import Dataset, subsample
 from nntrain.data.encoding.base import Encoder, draw_around
-from nntrain.data.encoding.grids import MOST_SIDE, cells_of, export_cells, fit_grids
+from nntrain.data.encoding.grids import MOST_BINS, cells_of, export_cells, fit_grids
 from nntrain.data.encoding.ramps import FAR, fit_ramps
 from nntrain.data.encoding.screening import informative_columns
-from nntrain.data.encoding.target_means import INNER_FOLDS, target_means
+from nntrain.data.encoding.target_means import INNER_FOLDS, rows_behind, target_means
 from nntrain.data.options import DataOptions
 from nntrain.engine.inputs import copy_last_columns, fill_lookups, fill_ramps
 from nntrain.layers.base import Graph
@@ -83,14 +83,17 @@ class ColumnEncoder(Encoder):
     """For each level: the input that it sets to 1, or -1."""
     means: Array
     """(inner folds + 1, values, statistics). A row that the encoder was fitted on reads means
-    from which its own inner fold is left out, so no input is made from the row's own target."""
+    from which its own inner fold is left out, so no input is made from the row's own target.
+    A saved encoder has only the last entry, which is made from all the rows."""
     width: Array
     fitted_limits: Array = field(default_factory=lambda: np.empty(0, np.float32))
     """The ramps' low and high from before `clipped_to`, if that has changed them."""
     copied: Array = field(default_factory=lambda: np.zeros(1, np.int64))
     """How many of x's last columns follow those `width` inputs as they are."""
     grid_columns: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
-    grid_edges: Array = field(default_factory=lambda: np.empty((0, 2, MOST_SIDE - 1)))
+    """For each grid: its two columns."""
+    grid_edges: Array = field(default_factory=lambda: np.empty((0, 2, MOST_BINS - 1)))
+    """For each grid: the edges between the bins of either column."""
 
     @staticmethod
     def fit(
@@ -111,24 +114,24 @@ class ColumnEncoder(Encoder):
         lookups: list[tuple[int, ...]] = []
         levels, slots = [np.empty(0, np.float32)], [np.empty(0, np.int64)]
         means = [np.empty((INNER_FOLDS + 1, 0, targets.shape[1] + 1), np.float32)]
-        found = {
-            index: lookup
-            for index, column in enumerate(columns)
-            if index not in left_out
-            and column.may_look_up(options)
-            and (lookup := column.lookup(data.x[rows, index], folds, targets, options))
-        }
-        grid_columns, grid_edges = [], []
-        for pair in _pairs(columns, sample, options):
-            values = data.x[rows[:, None], pair]
-            for edges in fit_grids(values):
-                grid_columns.append(pair)
-                grid_edges.append(edges)
-                cells = cells_of(values, edges)
+        pairs = _pairs(columns, sample, options)
+        grids = [(own, edges) for own in pairs for edges in fit_grids(data.x[rows[:, None], own])]
+
+        def found() -> Iterator[tuple[int, Lookup]]:
+            """One at a time, as each holds a code for every row."""
+            for index, column in enumerate(columns):
+                is_asked = index not in left_out and column.may_look_up(options)
+                if is_asked and (
+                    own := column.lookup(data.x[rows, index], folds, targets, options)
+                ):
+                    yield index, own
+            for index, (pair, edges) in enumerate(grids):
+                cells = cells_of(data.x[rows[:, None], pair], edges)
                 known = np.unique(cells[~np.isnan(cells)])
                 no_slots = np.full(len(known), -1)
-                found[-len(grid_edges)] = Lookup(known, codes_in(known, cells), no_slots, True)
-        for index, lookup in found.items():
+                yield -1 - index, Lookup(known, codes_in(known, cells), no_slots, has_means=True)
+
+        for index, lookup in found():
             size = len(lookup.levels)
             first, first_mean = sum(map(len, levels)), sum(part.shape[1] for part in means)
             levels.append(lookup.levels)
@@ -147,8 +150,10 @@ class ColumnEncoder(Encoder):
             np.concatenate(slots),
             np.concatenate(means, axis=1),
             np.array([max(width, 1)]),
-            grid_columns=np.array(grid_columns, np.int64).reshape(-1, 2),
-            grid_edges=np.array(grid_edges, np.float64).reshape(-1, 2, MOST_SIDE - 1),
+            grid_columns=np.array([pair for pair, _ in grids], np.int64).reshape(-1, 2),
+            grid_edges=np.array([edges for _, edges in grids], np.float64).reshape(
+                -1, 2, MOST_BINS - 1
+            ),
         )
 
     @property
@@ -180,6 +185,30 @@ class ColumnEncoder(Encoder):
         ramps[2:4] = np.where(reached, self.fitted_limits, [[-FAR], [FAR]])
         return replace(self, ramps=ramps, fitted_limits=self.fitted_limits[:0])
 
+    def for_training(self, data: Dataset, rows: Array, task: Task) -> Self:
+        """The saved means would give away the targets of rows that the saved model trained on. So
+        those of the values in `data` are made again, unless it has under half as many rows.
+        """
+        means = np.repeat(self.means[-1:], INNER_FOLDS + 1, axis=0)
+        assert data.inner_folds is not None
+        rows = subsample(rows, _COUNTED_ROWS)
+        targets, folds = task.mean_columns(data.y[rows]), data.inner_folds[rows]
+        for column, first, size, first_mean, at in self._filled_lookups():
+            saved = means[:, first_mean : first_mean + size]
+            if at < 0 or len(rows) < rows_behind(saved) / 2:
+                continue
+            levels = self.levels[first : first + size]
+            every_code = self._codes(data.x, np.arange(len(data)), column, levels)
+            codes, met = every_code[rows], np.unique(every_code[every_code >= 0])
+            # The classes may now come in another order, so the targets are rotated to match.
+            agreement = targets[codes >= 0].T @ saved[-1, codes[codes >= 0], :-1]
+            u, _, v = np.linalg.svd(agreement, full_matrices=False)
+            saved[:, met] = target_means(codes, folds, targets @ u @ v, size)[:, met]
+        return replace(self, means=means)
+
+    def tensors(self) -> dict[str, Array]:
+        return super().tensors() | {"means": self.means[-1:]}
+
     def fill(self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None) -> None:
         x = x[rows]
         out[...] = 0
@@ -192,15 +221,9 @@ class ColumnEncoder(Encoder):
         start, slope, low, high, gap = self.ramps
         out[:, : len(start)] = np.where(np.isnan(z), gap, np.clip((z - start) * slope, low, high))
 
-        folds = np.full(len(rows), INNER_FOLDS) if inner_folds is None else inner_folds[rows]
+        folds = np.full(len(rows), -1) if inner_folds is None else inner_folds[rows]
         for column, first, size, first_mean, at in self._filled_lookups():
-            if column >= 0:
-                values = x[:, column].astype(np.float32)
-            else:
-                values = cells_of(
-                    x[:, self.grid_columns[-1 - column]], self.grid_edges[-1 - column]
-                )
-            codes = codes_in(self.levels[first : first + size], values)
+            codes = self._codes(x, np.arange(len(x)), column, self.levels[first : first + size])
             found = np.flatnonzero(codes >= 0)
             slots = self.slots[first + codes[found]]
             out[found[slots >= 0], slots[slots >= 0]] = 1
@@ -229,11 +252,11 @@ class ColumnEncoder(Encoder):
             and self.scaling.shape == (len(ends), 3)
             and self.ramps.shape == (5, ends[-1] if len(ends) else 0)
             and 0 <= self.copied[0] <= sample[0]
-            and len(self.means) == INNER_FOLDS + 1
+            and len(self.means) in (1, INNER_FOLDS + 1)
             and min(self.signals.min(initial=0), self.lookups[:, 1:4].min(initial=0)) >= 0
             and -len(self.grid_edges) <= columns.min(initial=0)
             and self.grid_columns.shape == (len(self.grid_edges), 2)
-            and self.grid_edges.shape[1:] == (2, MOST_SIDE - 1)
+            and self.grid_edges.shape[1:] == (2, MOST_BINS - 1)
             and np.all((self.grid_columns >= 0) & (self.grid_columns < sample[0]))
             and max(sources.max(initial=0), columns.max(initial=0)) < sample[0]
             and np.all(np.diff(ends) >= 0)
@@ -294,6 +317,13 @@ class ColumnEncoder(Encoder):
         clipped = onnx.Min(onnx.Max(onnx.Mul(onnx.Sub(z, start), slope), low), high)
         return onnx.Where(onnx.IsNaN(z), gap, clipped)
 
+    def _codes(self, x: Array, rows: Array, column: int, levels: Array) -> Array:
+        """Each row's position in the `levels` of a column or a grid, or -1."""
+        if column >= 0:
+            return codes_in(levels, x[rows, column].astype(np.float32))
+        pair = x[rows[:, None], self.grid_columns[-1 - column]]
+        return codes_in(levels, cells_of(pair, self.grid_edges[-1 - column]))
+
     def _signal_of_each_ramp(self) -> Array:
         ends = self.signals[:, 1]
         return np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
@@ -308,12 +338,14 @@ def _pairs(columns: Sequence[Encodable], sample: Array, options: DataOptions) ->
     if not options.pairs:
         return []
     names = {own.name: at for at, own in enumerate(columns) if own.periods(sample[:, at])}
-    numbers = {fold_name(name): at for name, at in names.items()}
-    for name in (name for pair in options.pairs for name in pair):
-        if fold_name(name) not in numbers:
-            message = f"names {quoted(name)}, which is not an input of numbers."
+
+    def position(name: str) -> int:
+        if (found := same_name(name, names)) is None:
+            message = f"names {quoted(name)}, which is not a number column that the model uses."
             raise SettingError(f"{message} {suggest(name, names)}", ("data", "pairs"))
-    return [[numbers[fold_name(name)] for name in pair] for pair in options.pairs]
+        return names[found]
+
+    return [list(map(position, pair)) for pair in options.pairs]
 
 
 def codes_in(levels: Array, values: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from nntrain.core.types import Array
 
 INNER_FOLDS = 5
-_PRIOR_ROWS = 5
+_PRIOR_ROWS, _COUNT_SCALE = 5, 4
 _SIGNIFICANCE = 3  # In standard errors.
 
 
@@ -25,7 +25,13 @@ def target_means(codes: Array, folds: Array, targets: Array, values: int) -> Arr
         counts * np.append([INNER_FOLDS / (INNER_FOLDS - 1)] * INNER_FOLDS, 1)[:, None, None]
     )
     means = 2 * kept[..., :-1] / (counts + _PRIOR_ROWS)
-    return np.concatenate([means, np.log1p(counts_in_all) / 4], axis=-1).astype(np.float32)
+    log_counts = np.log1p(counts_in_all) / _COUNT_SCALE
+    return np.concatenate([means, log_counts], axis=-1).astype(np.float32)
+
+
+def rows_behind(means: Array) -> float:
+    """How many rows `target_means` made these from."""
+    return float(np.expm1(_COUNT_SCALE * means[-1, :, -1]).sum())
 
 
 def exact_values_matter(codes: Array, folds: Array, targets: Array, bins: int) -> bool:

@@ -65,7 +65,7 @@ class ScaledDenseTwin(DenseTwin):
     """The gains scale W in place of x, so a first layer needs no product for their gradient.
 
     It is a table's first layer, so in training its inputs become `differences`. Their rounding
-    depends on the other rows of the batch, which a prediction must not.
+    depends on the other rows of the batch, so predictions do not use them.
     """
 
     def prepare(self, *parts: Part) -> None:
@@ -74,7 +74,11 @@ class ScaledDenseTwin(DenseTwin):
         self.space = replace(
             self.space,
             scratch={**self.space.scratch, "differences": (*steps, inputs + 1)},
-            workspace={"scaled": (inputs, units), "runs": (3, inputs), "sums": (inputs + 1, units)},
+            workspace={
+                "scaled": (inputs, units),
+                "groups": (3, inputs),
+                "sums": (inputs + 1, units),
+            },
         )
 
     def weight(self, own: TeamOwn) -> Array:
@@ -84,9 +88,9 @@ class ScaledDenseTwin(DenseTwin):
     def multiply(self, x: Array, y: Array, own: TeamOwn) -> None:
         _scale_weights(own.weight, own.s, self.layer.speed, own.scaled)
         if own.training:
-            differences.find_runs(x, own.runs)
-            own.team.rowwise(differences.take_differences, [x, own.differences], own.runs)
-            differences.sum_weights(own.scaled, own.runs, own.sums)
+            differences.find_groups(x, own.groups)
+            own.team.rowwise(differences.take_differences, [x, own.differences], own.groups)
+            differences.sum_weights(own.scaled, own.groups, own.sums)
             own.team.matmul(rows(own.differences), own.sums, y)
         else:
             super().multiply(x, y, own)
@@ -94,7 +98,7 @@ class ScaledDenseTwin(DenseTwin):
     def weight_gradient(self, x: Array, dz: Array, own: TeamOwn) -> None:
         if own.training:
             own.team.matmul(rows(own.differences).T, dz, own.sums)
-            differences.sum_gradients(own.sums, own.runs, own.grad.weight)
+            differences.sum_gradients(own.sums, own.groups, own.grad.weight)
         else:
             super().weight_gradient(x, dz, own)
         _through_gains(own.weight, own.s, self.layer.speed, own.grad.weight, own.grad.s)
