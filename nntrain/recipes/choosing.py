@@ -6,7 +6,7 @@ from functools import cache
 from nntrain.config import Config
 from nntrain.core.errors import SettingError
 from nntrain.core.notices import notices
-from nntrain.core.wording import listed
+from nntrain.core.wording import listed, quoted
 from nntrain.data.dataset import Dataset, Text
 from nntrain.data.options import DataOptions
 from nntrain.data.reading.images import ImageSchema
@@ -23,9 +23,11 @@ from nntrain.recipes.contents import content_recipes
 from nntrain.recipes.fine_tuning import training_for
 from nntrain.recipes.flips import trained_pilot, with_harmless_flips
 from nntrain.recipes.images import image_recipe
+from nntrain.recipes.interactions import interacting_pairs
 from nntrain.recipes.language import language_recipe
 from nntrain.recipes.photos import photo_recipe, probe_recipe
 from nntrain.recipes.sequences import sequence_recipe
+from nntrain.recipes.table_variants import is_plain_table
 from nntrain.recipes.tables import rivals, table_recipe
 from nntrain.tasks import Language
 
@@ -71,6 +73,8 @@ def choose_recipe(
     if source is None and config.loss is None and len(schema.shape) == 1:
         candidates = _with_best_link(candidates, data, comparison)
     recipe = comparison.best_of(candidates, may_skip=bool(schema.content_columns))
+    if source is None and is_plain_table(schema) and "pairs" not in options.model_fields_set:
+        recipe = _with_helpful_pairs(recipe, data, comparison)
     if dropped := recipe["data"].get("columns"):
         notices.info(
             f"The validation score is better without {listed(dropped, 6)}. To use such a column "
@@ -99,6 +103,18 @@ def _with_best_link(
         f"The target is skewed, and validates better with a log link: the {loss['type']} loss."
     )
     return [own | {"loss": loss} for own in candidates]
+
+
+def _with_helpful_pairs(recipe: Recipe, data: TrainingData, comparison: Comparison) -> Recipe:
+    """Where a network can learn the pattern by itself, the noise of target means only harms."""
+    if not (pairs := interacting_pairs(data)):
+        return recipe
+    paired = recipe | {"data": recipe["data"] | {"pairs": pairs}}
+    if comparison.best_of([paired, recipe]) is recipe:
+        return recipe
+    named = ", and ".join(f"{quoted(first)} with {quoted(second)}" for first, second in pairs)
+    notices.info(f"Numbers that also count as a pair, like coordinates: {named}.")
+    return paired
 
 
 def _recipe_for(schema: Schema, source: Model | None) -> Callable[[Schema, int], Recipe]:

@@ -8,12 +8,9 @@ from typing import Any, NamedTuple
 
 from nntrain.config import Config, Document
 from nntrain.config.document import without_keys
-from nntrain.core.notices import notices
-from nntrain.core.wording import quoted
 from nntrain.data.reading.schema import Schema
 from nntrain.data.training_data import TrainingData
 from nntrain.recipes.base import Recipe
-from nntrain.recipes.interactions import interacting_pairs
 from nntrain.recipes.tables import hidden_layers, table_recipe
 from nntrain.tasks import Regression
 
@@ -36,8 +33,6 @@ class Mlp(NamedTuple):
     muon: bool = False
     huber: bool = False
     """Whether the Huber loss takes the place of squared error."""
-    pairs: bool = True
-    """Whether it gets `data.pairs`. Their noise can hide a smooth effect, so some go without."""
 
 
 _SHARP = Mlp((128, 128), lr=0.006, bins=2, epochs=0.7, decay_epochs=6)
@@ -45,19 +40,19 @@ _LINEAR = Mlp((), lr=0.02, epochs=0.7, weight_decay=1)
 _FOR_FEW_ROWS = (
     Mlp((128, 64, 64), "silu", lr=0.02, epochs=0.7),
     _SHARP,
-    Mlp((128, 64, 64), "silu", lr=0.02, bins=0, pairs=False),
+    Mlp((128, 64, 64), "silu", lr=0.02, bins=0),
     _LINEAR,
 )
 """Few rows cost little, and are where a simple model may do best."""
-_FOR_MANY_ROWS = _SHARP, Mlp((128, 128, 128), "silu", lr=0.02, bins=0, epochs=0.7, pairs=False)
+_FOR_MANY_ROWS = _SHARP, Mlp((128, 128, 128), "silu", lr=0.02, bins=0, epochs=0.7)
 _PORTFOLIO = (
     Mlp((128, 128, 64), bins=3, epochs=1.5, decay_epochs=4, huber=True),
-    Mlp((128, 128, 128), "silu", lr=0.02, bins=0, epochs=2, pairs=False),
+    Mlp((128, 128, 128), "silu", lr=0.02, bins=0, epochs=2),
     Mlp((256, 256, 256), lr=0.006, bins=0, epochs=2),
     Mlp((128, 128, 128), "silu", lr=0.02, muon=True),
     _LINEAR,
     Mlp((64, 64), "silu", bins=0, epochs=2, weight_decay=1),
-    Mlp((128, 128, 128), lr=0.02, bins=0, epochs=2, weight_decay=0.1, muon=True, pairs=False),
+    Mlp((128, 128, 128), lr=0.02, bins=0, epochs=2, weight_decay=0.1, muon=True),
     Mlp((256,), weight_decay=0.5),
     Mlp((128, 128, 128), "silu", lr=0.02),
     _SHARP,
@@ -85,10 +80,6 @@ def with_variants(recipe: Recipe, data: TrainingData, given: Config, fixed: list
         return recipe
     first, *others = (_settings(own, data) for own in _defaults(data.distinct_rows))
     recipe = dict(Document(recipe, settings=tuple(first.items())).completed(None).values)
-    if without_keys({"data.pairs": None}, fixed) and (pairs := interacting_pairs(data)):
-        named = ", and ".join(f"{quoted(first)} with {quoted(second)}" for first, second in pairs)
-        notices.info(f"Numbers that also count as a pair, like coordinates: {named}.")
-        recipe["data"] = {**recipe["data"], "pairs": pairs}
     return recipe | {"ensemble": [{}, *({"settings": without_keys(own, fixed)} for own in others)]}
 
 
@@ -122,8 +113,6 @@ def _settings(mlp: Mlp, data: TrainingData) -> dict[str, Any]:
     if usual["data"]["numbers"] == "bins":
         settings["data.numbers"] = "bins" if mlp.bins else "robust"
         settings["data.bins"] = max(mlp.bins, 1) * usual["data"]["bins"]  # Dates always have bins.
-    if not mlp.pairs:
-        settings["data.pairs"] = []
     if mlp.muon:
         settings["optimizer.type"] = "muon"
     if mlp.huber and type(schema.target) is Regression:

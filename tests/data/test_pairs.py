@@ -73,12 +73,11 @@ def test_an_exact_name_wins_over_one_in_another_case():
     assert encoder.grid_columns[0].tolist() == [0, 2]
 
 
-def test_one_variant_of_the_default_goes_without_pairs():
-    experiment = prepare(Document.of(places(4000), target="y"))
-    has_pairs = [bool(own.config.data.pairs) for own in experiment.variants]
-    assert has_pairs == [True, True, False, True]
-    again = prepare(Document.of(experiment.config.model_dump(mode="json")), data=experiment.data)
-    assert [bool(own.config.data.pairs) for own in again.variants] == has_pairs
+def test_pilots_drop_a_pair_whose_pattern_the_network_learns_better_by_itself():
+    table = places(2000)
+    waves = table.assign(y=np.sin(20 * (table.north - table.east)))
+    assert pairs_in(waves)
+    assert not prepare(Document.of(waves, target="y"), pilots=True).config.data.pairs
 
 
 def test_folds_are_fitted_alike_on_any_number_of_threads():
