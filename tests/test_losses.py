@@ -4,6 +4,7 @@ from sklearn import metrics
 
 from nntrain import InputError
 from nntrain.losses import MAE, MSE, BinaryCrossEntropy, CrossEntropy, Huber, mean_loss
+from nntrain.network.objective import Objective
 
 RNG = np.random.default_rng(0)
 Y, T = 2 * RNG.standard_normal((2, 20, 3))
@@ -42,3 +43,14 @@ def test_extreme_scores_give_the_exact_loss():
 def test_losses_never_broadcast():
     with pytest.raises(InputError, match="never broadcast"):
         mean(MSE(), Y[:, :1], T[:, 0])
+
+
+@pytest.mark.parametrize("engine", ["fast", "numpy"])
+@pytest.mark.parametrize("weights_shape", [(7,), (7, 3)])
+def test_the_samples_losses_average_to_the_objective(engine, weights_shape):
+    rng = np.random.default_rng(0)
+    y, target = rng.standard_normal((2, 7, 3), np.float32)
+    weights, objective = rng.random(weights_shape, np.float32), Objective(Huber(), engine)
+    each = objective.of_each(y, target, weights)
+    assert each.shape == (7,)
+    assert each.mean() == pytest.approx(objective.of(y, target, weights), rel=1e-5)

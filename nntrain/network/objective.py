@@ -38,12 +38,12 @@ class Objective:
         self.write(y, target, weights, np.empty(y.shape, y.dtype), mean := np.empty(1))
         return float(mean[0])
 
-    def of_each(self, y: Array, target: Array) -> Array:
-        """Each row's loss."""
-        y, target = self._in_rows(y, target, len(y))
+    def of_each(self, y: Array, target: Array, weights: Array) -> Array:
+        """Each sample's weighted loss. Their mean is what `of` gives."""
+        y, target = self._in_rows(y, target, weights.size)
         losses = np.empty(len(y), y.dtype)
         (self.twin or self.loss).measure(y, target, losses, np.empty(y.shape, y.dtype))
-        return losses
+        return np.asarray((weights.ravel() * losses).reshape(len(weights), -1).mean(axis=1))
 
     def _in_rows(self, y: Array, target: Array, rows: int) -> tuple[Array, Array]:
         takes_classes = self.loss.takes == "classes"

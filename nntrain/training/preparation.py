@@ -213,7 +213,7 @@ def _build(
             encoder, trends = with_trends(encoder, plain, fold.train)
         return encoder.copying(features.width), trends
 
-    at_once = min(thread_count(threads), len(folds), _FITTING_BYTES // plain.x.nbytes)
+    at_once = min(thread_count(threads), len(folds), _FITTING_BYTES // (plain.x.nbytes or 1))
     with local_threads(max(1, at_once)) as workers:
         encoders, trends = zip(*workers.executor.map(fit, range(len(folds)), folds), strict=True)
     head = task.fit_head(_with_tokens(stack, data), loss, encoders[0].shape)

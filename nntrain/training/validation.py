@@ -68,7 +68,7 @@ class Validator:
             parts.append(task.results(data.y[rows], estimates, model.decision))
         results = Results.joined(parts)
         if self.arrays:  # There are so few rows that they were one block.
-            self._keep_scores(outputs, weights * self.objective.of_each(shifted, targets), results)
+            self._keep_scores(outputs, self.objective.of_each(shifted, targets, weights), results)
         metrics = task.metrics(results) | {"loss": loss}
         return {f"validation_{name}": value for name, value in metrics.items() if name != "rows"}
 
