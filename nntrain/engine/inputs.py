@@ -7,6 +7,7 @@ import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.engine.kernels import CACHE_LINE, kernel
+from nntrain.engine.primitives import clear
 
 
 @kernel
@@ -28,23 +29,23 @@ def fill_ramps(
 ) -> None:
     start, slope, low, high, gap = ramps[0], ramps[1], ramps[2], ramps[3], ramps[4]
     for position in range(len(rows)):
-        source, result = x[rows[position]], out[position]
-        first = np.uint64(0)
-        for signal in range(len(signals)):
-            value, period = source[signals[signal, 0]], scaling[signal, 0]
+        clear(out[position])
+    values = np.empty(len(rows), np.float32)
+    first = np.uint64(0)
+    for signal in range(len(signals)):
+        column, end = signals[signal, 0], np.uint64(signals[signal, 1])
+        period, center, scale = scaling[signal, 0], scaling[signal, 1], scaling[signal, 2]
+        for position in range(len(rows)):
+            value = x[rows[position], column]
             if period:
                 value -= np.floor(value / period) * period
-            z = np.float32((value - scaling[signal, 1]) * scaling[signal, 2])
-            end = np.uint64(signals[signal, 1])
-            if z == z:
-                for i in range(first, end):
-                    result[i] = min(max((z - start[i]) * slope[i], low[i]), high[i])
-            else:
-                for i in range(first, end):
-                    result[i] = gap[i]
-            first = end
-        for i in range(first, np.uint64(len(result))):
-            result[i] = 0
+            values[position] = (value - center) * scale
+        for position in range(len(rows)):
+            z = values[position]
+            for i in range(first, end):
+                ramp = min(max((z - start[i]) * slope[i], low[i]), high[i])
+                out[position, i] = ramp if z == z else gap[i]
+        first = end
 
 
 @kernel

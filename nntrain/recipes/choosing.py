@@ -27,7 +27,7 @@ from nntrain.recipes.interactions import interacting_pairs
 from nntrain.recipes.language import language_recipe
 from nntrain.recipes.photos import photo_recipe, probe_recipe
 from nntrain.recipes.sequences import sequence_recipe
-from nntrain.recipes.table_variants import is_plain_table
+from nntrain.recipes.table_variants import is_plain_table, with_variants
 from nntrain.recipes.tables import rivals, table_recipe
 from nntrain.tasks import Language
 
@@ -38,11 +38,13 @@ _MOST_REPEATS = 16
 def choose_recipe(
     data: TrainingData,
     config: Config,
+    fixed: list[str],
     source: Model | None,
     complete: Callable[[Recipe], Config],
     pilots: Pilots | None,
 ) -> Recipe:
-    """`source` is the model that training starts from, if there is one.
+    """`source` is the model that training starts from, if there is one. No variant changes
+    the `fixed` keys.
 
     `complete` lays the user's config over a recipe. Without `pilots`, the choices that need a
     short training run keep their cautious defaults.
@@ -73,6 +75,8 @@ def choose_recipe(
     if source is None and config.loss is None and len(schema.shape) == 1:
         candidates = _with_best_link(candidates, data, comparison)
     recipe = comparison.best_of(candidates, may_skip=bool(schema.content_columns))
+    if source is None:
+        recipe = with_variants(recipe, data, config, fixed)
     if source is None and is_plain_table(schema) and "pairs" not in options.model_fields_set:
         recipe = _with_helpful_pairs(recipe, data, comparison)
     if dropped := recipe["data"].get("columns"):

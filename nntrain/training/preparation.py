@@ -30,7 +30,6 @@ from nntrain.model.trends import Trends
 from nntrain.network import planning
 from nntrain.network.causality import require_causal
 from nntrain.recipes import Pilot, Pilots, Recipe, choose_recipe, pretrained_defaults
-from nntrain.recipes.table_variants import with_variants
 from nntrain.runs.data import data_key, folds_of, read_data, with_repeats
 from nntrain.tasks import Language
 from nntrain.training.experiment import Experiment
@@ -89,9 +88,8 @@ def prepare(
         if config.model is None:
             train_pilot = partial(_train_pilot, data.as_read, source, threads, engine)
             piloting = Pilots(train_pilot, threads, engine) if pilots else None
-            recipe = choose_recipe(data.as_read, config, source, complete, piloting)
-            if source is None:
-                recipe = with_variants(recipe, data.as_read, config, document.fixed_keys())
+            fixed = document.fixed_keys()
+            recipe = choose_recipe(data.as_read, config, fixed, source, complete, piloting)
         else:
             recipe = pretrained_defaults(data.as_read, config, source)
         if recipe is not None:
