@@ -5,6 +5,7 @@ import gzip
 import json
 import struct
 import tracemalloc
+import zipfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -146,3 +147,10 @@ def test_foreign_newer_and_forged_files_are_refused_by_name(monkeypatch):
     }.items():
         with pytest.raises(InputError, match=f"{name}.safetensors: {message}"):
             nntrain.load(f"{name}.safetensors")
+
+
+def test_a_zipped_text_with_a_wrong_checksum(cli):
+    with zipfile.ZipFile("book.zip", "w") as archive:
+        archive.writestr("book.txt", "Once upon a time.\n" * 2000)
+    write("book.zip", Path("book.zip").read_bytes().replace(b"time", b"dime", 1))
+    assert "book.zip: cannot be read" in cli("train", "book.zip", status=2).err

@@ -1,14 +1,12 @@
-"""How experiments, results and references look."""
+"""How experiments and results look."""
 
-import inspect
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from nntrain.cli.terminal import table, text
-from nntrain.config.reference import options_of, summary_of
 from nntrain.core.wording import (
     counted,
     listed,
@@ -19,11 +17,12 @@ from nntrain.core.wording import (
 )
 from nntrain.data.inputs import COLUMNS, Column
 from nntrain.data.options import Source
-from nntrain.layers import Layer
 from nntrain.tasks import Language
 from nntrain.training import Outcome
 from nntrain.training.experiment import Experiment
-from nntrain.training.profiling import Timing
+
+if TYPE_CHECKING:
+    from nntrain.training.profiling import Timing
 
 _KINDS_LISTED = 24
 _SAMPLE_TOKENS = 240
@@ -158,22 +157,3 @@ def describe_profile(timings: Sequence[Timing], rows: int) -> Iterator[Renderabl
         return
     for what, why in dict.fromkeys((part.what, part.why_slow) for part in timings if not part.fast):
         yield text(f"{what} runs in NumPy: {why}.", "yellow")
-
-
-def describe_layers(kinds: Sequence[type[Layer]]) -> RenderableType:
-    ordered = sorted(kinds, key=lambda kind: kind.type_name())
-    grid = table(
-        ["layer", "what it does"], [(kind.type_name(), summary_of(kind)) for kind in ordered], 2
-    )
-    grid.columns[0].no_wrap = True
-    return grid
-
-
-def describe_layer(kind: type[Layer]) -> Iterator[RenderableType]:
-    yield text(kind.type_name(), "bold")
-    for prefix, source in (("", kind), ("Backward: ", kind.backward)):
-        if source.__doc__:
-            for paragraph in inspect.cleandoc(prefix + source.__doc__).split("\n\n"):
-                yield text(" ".join(paragraph.split()) + "\n")
-    if options := options_of(kind):
-        yield table(["option", "takes", "default", "meaning"], options, left=4)

@@ -59,7 +59,12 @@ class TrainingOptions(Options):
         "The probability from which the positive class is predicted. Or choose it on validation "
         "rows: f1, macro_f1, accuracy, balanced_accuracy, or a floor such as recall=0.9.",
     )
-
+    precision: Literal["float32", "bfloat16"] = option(
+        "float32",
+        "Of the factors of large products. No processor has a bfloat16 kernel so far, and without "
+        "one, training says so and uses float32.",
+        exclude_if=lambda precision: precision == "float32",
+    )
     init_from: Annotated[Path, AfterValidator(lambda path: path.absolute())] | None = option(
         None, "A run whose weights and preprocessing to start from."
     )

@@ -225,3 +225,7 @@ def same_name(name: str, names: Collection[str]) -> str | None:
         return name.strip()
     alike = [own for own in names if fold_name(own) == fold_name(name)]
     return alike[0] if len(alike) == 1 else None
+
+
+def height_and_width(size: Size) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size

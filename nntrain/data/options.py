@@ -184,6 +184,8 @@ class Reading(Options):
         return delimiter
 
 
+ENCODING_KEYS = "numbers", "bins", "one_hot", "min_count", "number_means", "pairs", "screen"
+"""The settings that decide how columns become the inputs of a network."""
 _Pairs = Annotated[
     tuple[tuple[str, str], ...],
     Field(max_length=20),
@@ -312,8 +314,7 @@ class DataOptions(Reading, _Roles):
 
     def what_is_read(self) -> dict[str, Any]:
         """The settings that decide the training rows, before they are split and encoded."""
-        later = {"test", "validation", "numbers", "bins", "one_hot", "min_count", "number_means"}
-        later |= {"screen", "pairs", "pretrained", "encoders"}
+        later = {"test", "validation", "pretrained", "encoders", *ENCODING_KEYS}
         return self.model_dump(mode="json", exclude=later)
 
     def reading(self) -> dict[str, Any]:

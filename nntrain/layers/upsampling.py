@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nntrain.core.options import Size, option
+from nntrain.core.options import Size, height_and_width, option
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import spell_shape
 from nntrain.layers.base import Graph, Layer, Own, Param, Plan
@@ -24,20 +24,20 @@ class Upsample2d(Layer):
 
     def plan(self, shape: Shape) -> Plan:
         height, width, channels = _image(shape)
-        down, across = _pair(self.size)
+        down, across = height_and_width(self.size)
         return Plan((height * down, width * across, channels))
 
     def forward(self, x: Array, y: Array, own: Own) -> None:
-        down, across = _pair(self.size)
+        down, across = height_and_width(self.size)
         y[...] = x.repeat(down, axis=1).repeat(across, axis=2)
 
     def backward(self, x: Array, y: Array, dy: Array, dx: Array, own: Own) -> None:
         """Each dx is the sum of dy over its copies."""
-        (samples, height, width, channels), (down, across) = x.shape, _pair(self.size)
+        (samples, height, width, channels), (down, across) = x.shape, height_and_width(self.size)
         dx[...] = dy.reshape(samples, height, down, width, across, channels).sum(axis=(2, 4))
 
     def export(self, x: str, own: Own, onnx: Graph) -> str:
-        for axis, size in enumerate(_pair(self.size)):
+        for axis, size in enumerate(height_and_width(self.size)):
             x = onnx.Gather(x, np.arange(own.output_shape[axis]) // size, axis=axis + 1)
         return x
 
@@ -56,7 +56,7 @@ class Resize(Layer):
     size: Size = option(..., "The new height and width.")
 
     def plan(self, shape: Shape) -> Plan:
-        (*sides, channels), size = _image(shape), _pair(self.size)
+        (*sides, channels), size = _image(shape), height_and_width(self.size)
         if max(size) > _LONGEST_SIDE:
             raise ValueError(f"has a side past {_LONGEST_SIDE:,}. Lower it.")
         r, c = (interpolation(old, new) for old, new in zip(sides, size, strict=True))
@@ -118,7 +118,7 @@ class ConvTranspose2d(Layer):
 
     def plan(self, shape: Shape) -> Plan:
         *sides, channels = _image(shape)
-        kernel, stride = _pair(self.kernel), _pair(self.stride)
+        kernel, stride = height_and_width(self.kernel), height_and_width(self.stride)
         output = [
             side * step if self.padding == "same" else (side - 1) * step + size
             for side, size, step in zip(sides, kernel, stride, strict=True)
@@ -182,7 +182,3 @@ def _image(shape: Shape) -> tuple[int, int, int]:
             'Add "reshape" before it.'
         )
     return shape[0], shape[1], shape[2]
-
-
-def _pair(size: Size) -> tuple[int, int]:
-    return (size, size) if isinstance(size, int) else size

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from nntrain.core.errors import InputError, Key, SettingError
-from nntrain.core.options import Size
+from nntrain.core.options import Size, height_and_width
 from nntrain.core.types import Array, Shape
 from nntrain.core.wording import quoted, spell_shape
 from nntrain.data.formats.text import Tokenizer
@@ -84,7 +84,7 @@ class Blueprint:
         with self._making_sense():
             if size is None:
                 return pixels.size_like(shape, side or pixels.usual_side(self.checkpoint), patch)
-            height, width = (size, size) if isinstance(size, int) else size
+            height, width = height_and_width(size)
             if height % patch or width % patch:
                 message = f"must be a multiple of its patches of {patch} pixels. Change it."
                 raise SettingError(message, (*self.place, "size"))

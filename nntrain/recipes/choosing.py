@@ -64,7 +64,7 @@ def choose_recipe(
         return finished(training_for(first, data) | {"optimizer": {"type": "adam"}})
     if source is not None and source.features.backbones and not source.features.blocks:
         return finished(probe_recipe(data.distinct_rows))
-    if any(column.kind != "tags" for column in schema.content_columns):
+    if schema.texts_and_images:
         candidates = [finished(own) for own in content_recipes(data, options, source)]
     else:
         make_recipe = _recipe_for(schema, source)
@@ -75,10 +75,11 @@ def choose_recipe(
     if source is None and config.loss is None and len(schema.shape) == 1:
         candidates = _with_best_link(candidates, data, comparison)
     recipe = comparison.best_of(candidates, may_skip=bool(schema.content_columns))
-    if source is None:
-        recipe = with_variants(recipe, data, config, fixed)
-    if source is None and is_plain_table(schema) and "pairs" not in options.model_fields_set:
-        recipe = _with_helpful_pairs(recipe, data, comparison)
+    kept = data.without(recipe["data"].get("columns", ()))  # Pilots may have dropped the text.
+    if source is None and is_plain_table(kept.schema):
+        recipe = with_variants(recipe, kept, config, fixed)
+        if pilots is not None and "pairs" not in options.model_fields_set:
+            recipe = _with_helpful_pairs(recipe, kept, comparison)
     if dropped := recipe["data"].get("columns"):
         notices.info(
             f"The validation score is better without {listed(dropped, 6)}. To use such a column "
@@ -114,7 +115,7 @@ def _with_helpful_pairs(recipe: Recipe, data: TrainingData, comparison: Comparis
     if not (pairs := interacting_pairs(data)):
         return recipe
     paired = recipe | {"data": recipe["data"] | {"pairs": pairs}}
-    if comparison.best_of([paired, recipe]) is recipe:
+    if comparison.best_of([recipe, paired]) is recipe:
         return recipe
     named = ", and ".join(f"{quoted(first)} with {quoted(second)}" for first, second in pairs)
     notices.info(f"Numbers that also count as a pair, like coordinates: {named}.")

@@ -31,11 +31,13 @@ class Comparison:
             return candidates[0]
         loss_of = partial(self._loss, pilots=self.pilots)
         losses: list[float] = []
-        if may_skip or self.data.schema.content_columns or self.pilots.engine != "fast":
+        has_all_threads = self.complete(candidates[0]).training.folds == 1
+        has_all_threads |= bool(self.data.schema.content_columns) or self.pilots.engine != "fast"
+        if may_skip or has_all_threads:
             for candidate in candidates:
                 if not may_skip or len(losses) < 2 or losses[0] > _FAR_BETTER * losses[-1]:
                     losses.append(loss_of(self.complete(candidate)))
-        else:  # With no features to make, each pilot has one thread, so they train side by side.
+        else:  # Each pilot then has one thread, so they train side by side.
             with ThreadPoolExecutor(thread_count(self.pilots.threads)) as pool:
                 losses += pool.map(loss_of, map(self.complete, candidates))
         return candidates[int(np.argmin(losses))]

@@ -3,7 +3,6 @@
 They win on different tables, so validation rows choose their weights.
 """
 
-import math
 from typing import Any, NamedTuple
 
 from nntrain.config import Config, Document
@@ -11,7 +10,7 @@ from nntrain.config.document import without_keys
 from nntrain.data.reading.schema import Schema
 from nntrain.data.training_data import TrainingData
 from nntrain.recipes.base import Recipe
-from nntrain.recipes.tables import hidden_layers, table_recipe
+from nntrain.recipes.tables import hidden_layers, patience_for, steps_in_epoch, table_recipe
 from nntrain.tasks import Regression
 
 _MANY_ROWS, _MOST_ROWS = 8_000, 200_000
@@ -64,18 +63,16 @@ _PORTFOLIO = (
 
 def is_plain_table(schema: Schema) -> bool:
     """Whether a sample is a row of values, with no text or image, and has one answer."""
-    task, has_contents = schema.target, any(own.kind != "tags" for own in schema.content_columns)
+    task = schema.target
     is_flat = len(schema.shape) == 1 and task.answers == 1
-    return is_flat and not has_contents and not task.target_is_input
+    return is_flat and not schema.texts_and_images and not task.target_is_input
 
 
 def with_variants(recipe: Recipe, data: TrainingData, given: Config, fixed: list[str]) -> Recipe:
     """No variant changes the `fixed` keys. A recipe stays as it is if those name one of its layers,
     or if it is linear because pilots found the table too wide for more.
     """
-    data = data.without(recipe["data"].get("columns", ()))  # Pilots may have dropped the text.
-    is_open = is_plain_table(data.schema) and data.distinct_rows < _MOST_ROWS
-    is_open &= bool(without_keys({"model": None}, fixed))
+    is_open = data.distinct_rows < _MOST_ROWS and bool(without_keys({"model": None}, fixed))
     if not is_open or len(recipe["model"]) == 1 or not given.data.validation:
         return recipe
     first, *others = (_settings(own, data) for own in _defaults(data.distinct_rows))
@@ -101,14 +98,14 @@ def _settings(mlp: Mlp, data: TrainingData) -> dict[str, Any]:
     last = usual["model"][-1] if mlp.widths else {"type": "dense", "init": "zeros"}
     epochs, decay = round(mlp.epochs * usual["training"]["epochs"]), mlp.weight_decay
     if mlp.decay_epochs is not None:
-        steps = min(math.ceil(0.83 * rows / usual["training"]["batch_size"]), _MOST_STEPS_COUNTED)
+        steps = min(steps_in_epoch(rows, usual["training"]["batch_size"]), _MOST_STEPS_COUNTED)
         decay = float(f"{1 / (mlp.lr * steps * mlp.decay_epochs):.2g}")
     settings = {
         "model": [*hidden_layers(schema, rows, mlp.widths, mlp.activation), last],
         "optimizer.lr": mlp.lr,
         "optimizer.weight_decay": decay,
         "training.epochs": epochs,
-        "training.patience": max(8, epochs // 3),
+        "training.patience": patience_for(epochs),
     }
     if usual["data"]["numbers"] == "bins":
         settings["data.numbers"] = "bins" if mlp.bins else "robust"

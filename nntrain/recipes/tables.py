@@ -11,6 +11,8 @@ from nntrain.data.training_data import TrainingData
 from nntrain.recipes.base import Recipe, between
 
 _ONE_HOT, _MOST_ONE_HOT = 16, 1_000
+_TRAINING_SHARE = 0.83
+"""Of the rows, with six folds."""
 _MOST_FIRST_WEIGHTS = 1_000_000
 """With very many columns, the first layer is narrower, which keeps the model small."""
 
@@ -31,10 +33,18 @@ def hidden_layers(
     return layers
 
 
+def steps_in_epoch(rows: int, batch: int) -> int:
+    return math.ceil(_TRAINING_SHARE * rows / batch)
+
+
+def patience_for(epochs: int) -> int:
+    return max(8, epochs // 3)
+
+
 def table_recipe(schema: Schema, rows: int) -> Recipe:
     numbers, flat = schema.continuous_values(), len(schema.shape) == 1
     batch = 64 if rows < 2_000 else 128 if rows < 8_000 else 256 if rows < 200_000 else 512
-    steps = max(3, math.ceil(0.83 * rows / batch))  # Shorter epochs would be mostly validation.
+    steps = max(3, steps_in_epoch(rows, batch))  # Shorter epochs would be mostly validation.
     epochs = between(3, 5_000_000 / rows, max(30, 800 / steps))
     model: list[Any] = [] if flat else ["flatten"]
     model += [*hidden_layers(schema, rows), {"type": "dense", "init": "lecun_uniform"}]
@@ -52,7 +62,7 @@ def table_recipe(schema: Schema, rows: int) -> Recipe:
         "training": {
             "epochs": epochs,
             "batch_size": batch,
-            "patience": max(8, epochs // 3),
+            "patience": patience_for(epochs),
             "folds": min(6, rows) if rows < 200_000 else 1,
             "average": 2,
             "calibrate": True,

@@ -8,8 +8,6 @@ from nntrain.config.plugins import Plugins
 from nntrain.core.errors import import_extra
 from nntrain.core.files import write_text
 from nntrain.core.types import Engine
-from nntrain.runs.folder import Run
-from nntrain.runs.study import Study
 
 
 class Scoring(NamedTuple):
@@ -21,14 +19,6 @@ class Scoring(NamedTuple):
     """In place of each run's own test or validation rows."""
     reading: Mapping[str, Any] | None = None
     threshold: str | None = None
-
-
-def is_data(path: Path) -> bool:
-    """Whether it is there, and is no model, run or study."""
-    signs = *Run(path).files, Study(path).database
-    return (
-        path.exists() and path.suffix != ".safetensors" and not any(own.exists() for own in signs)
-    )
 
 
 def write_report(sources: Sequence[Path], out: Path, scoring: Scoring) -> None:

@@ -8,6 +8,7 @@ from nntrain.config import Config
 from nntrain.config.plugins import Plugins
 from nntrain.core.errors import SettingError
 from nntrain.data.options import Source
+from nntrain.data.reading.schema import Schema
 from nntrain.data.reading.text import is_language
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
@@ -16,9 +17,10 @@ from nntrain.model import load
 from nntrain.pretrained import Blueprint
 
 
-def read_data(config: Config, plugins: Plugins = ()) -> TrainingData:
-    start = config.training.init_from
-    like = None if start is None else load(start, plugins, engine="numpy").schema
+def read_data(config: Config, plugins: Plugins = (), like: Schema | None = None) -> TrainingData:
+    """`like` is the schema of the model that `init_from` names, if that is loaded already."""
+    if like is None and (start := config.training.init_from) is not None:
+        like = load(start, plugins, engine="numpy").schema
     options = config.data
     if like is None and (first := _pretrained(config)) and is_language(options):
         tokenizer = Blueprint(first).checkpoint.path("tokenizer.json")

@@ -7,6 +7,7 @@ from nntrain.core.errors import InputError
 from nntrain.core.files import is_locked
 from nntrain.runs.checkpoint import Checkpoint
 from nntrain.runs.folder import Run
+from nntrain.runs.study import Study
 from nntrain.tasks import TASKS
 
 
@@ -43,3 +44,11 @@ def _status(run: Run) -> RunStatus:
         state = "stopped"
     state = "running" if is_locked(run.folder) else state
     return RunStatus(str(run), state, epochs, metric, scores.get(metric or ""))
+
+
+def is_data(path: Path) -> bool:
+    """Whether it is there, and is no model, run or study."""
+    signs = *Run(path).files, Study(path).database
+    return (
+        path.exists() and path.suffix != ".safetensors" and not any(own.exists() for own in signs)
+    )

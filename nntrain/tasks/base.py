@@ -179,9 +179,13 @@ class Task(Options):
     def mean_columns(self, y: Array) -> Array:
         """The standardised columns that target encoding averages for each category."""
 
-    @abstractmethod
     def lookup_error(self, bins: Array, y: Array) -> float:
         """Fit a prediction for each bin on half of the rows, and return its error on the rest."""
+        y, half, size = np.nan_to_num(y), len(y) // 2, bins.max() + 1
+        sums = np.column_stack([np.bincount(bins[:half], own, size) for own in y[:half].T])
+        counts = np.bincount(bins[:half], minlength=size)[:, None]
+        answers = np.where(counts, sums / np.maximum(counts, 1), y[:half].mean(axis=0))
+        return float(np.mean((answers[bins[half:]] - y[half:]) ** 2))
 
     # Training
 
@@ -239,6 +243,9 @@ class Task(Options):
         if threshold is not None and not self.takes_threshold:
             message = f"needs two classes, but the target has {found}. Remove it."
             raise SettingError(message, ("training", "threshold"))
+        if positive is not None and "positive" not in type(self).model_fields:
+            message = "needs a single target of two classes. Remove it."
+            raise SettingError(message, ("data", "positive"))
 
     def suits_monitor(self, metric: str) -> bool:
         return metric in self.monitors
@@ -272,7 +279,7 @@ class Task(Options):
 
     def has_target(self, y: Array) -> Array:
         """Where a row has several losses, which of them have a target. The others weigh 0."""
-        return np.ones(y.shape, bool)
+        return ~np.isnan(y)
 
     def class_weights(self, loss: Loss, y: Array) -> Array | None:
         """The loss's weight for each value of `y`, with a mean of 1 over these rows."""
@@ -364,9 +371,9 @@ class Task(Options):
     @abstractmethod
     def metrics(self, results: Results) -> Metrics: ...
 
-    @abstractmethod
     def error(self, results: Results) -> float:
         """The value of `error_metric` alone."""
+        return float(results.losses.mean())
 
     @abstractmethod
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results: ...
@@ -435,6 +442,6 @@ class Task(Options):
     def export_metadata(self, decision: Decision) -> dict[str, str]:
         return {"target": self.name}
 
-    @abstractmethod
     def magnitudes(self, estimates: Array, scale: Array) -> Array:
         """The size against which an export's error in each estimate is measured."""
+        return np.ones_like(estimates)

@@ -388,9 +388,6 @@ class Classification(Task):
             metrics |= ranking_metrics(is_positive, results.estimates[:, self.positive])
         return metrics
 
-    def error(self, results: Results) -> float:
-        return float(results.losses.mean())
-
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results:
         names = self.classes if self.known(truth).all() else (*self.classes, "(not in training)")
         predicted, losses = self.choose(estimates, decision), log_losses(truth, estimates)
@@ -469,8 +466,7 @@ class Classification(Task):
         return outputs
 
     def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:
-        logits = onnx.Div(scores, np.float64(decision.temperature))
-        probabilities = onnx.Softmax(onnx.Add(logits, decision.pull) if decision.prior else logits)
+        probabilities = onnx.Softmax(decision.export_calibrated(scores, onnx))
         kept, spread = (
             np.float64(1 - decision.smoothing),
             np.float64(decision.smoothing / self.width),
@@ -502,6 +498,3 @@ class Classification(Task):
             metadata["positive"] = self.classes[self.positive]
         rule = decision.model_dump(include={"threshold", "preference"}, exclude_none=True)
         return metadata | {name: json.dumps(value) for name, value in rule.items()}
-
-    def magnitudes(self, estimates: Array, scale: Array) -> Array:
-        return np.ones_like(estimates)

@@ -4,6 +4,7 @@ import numpy as np
 
 from nntrain.core.options import Options
 from nntrain.core.types import Array
+from nntrain.layers.base import Graph
 from nntrain.tasks.thresholds import Curve
 
 
@@ -30,10 +31,13 @@ class Decision(Options):
         """Logits with the fitted temperature."""
         logits = scores / self.temperature
         if self.prior is not None:
-            logits += self.pull
+            logits += self._pull()
         return logits
 
-    @property
-    def pull(self) -> Array:
+    def export_calibrated(self, scores: str, onnx: Graph) -> str:
+        logits = onnx.Div(scores, np.float64(self.temperature))
+        return logits if self.prior is None else onnx.Add(logits, self._pull())
+
+    def _pull(self) -> Array:
         """(scores - prior) / temperature + prior is scores / temperature plus this."""
         return np.asarray(np.array(self.prior) * (1 - 1 / self.temperature))

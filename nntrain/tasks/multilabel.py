@@ -152,14 +152,6 @@ class MultiLabel(Task):
         commonest = np.argsort(-np.nansum(y, axis=0), kind="stable")[:_TARGET_MEAN_LABELS]
         return np.nan_to_num(standardized(y[:, commonest]))
 
-    def lookup_error(self, bins: Array, y: Array) -> float:
-        y, half, size = np.nan_to_num(y), len(y) // 2, bins.max() + 1
-        sums = np.zeros((size, self.width))
-        np.add.at(sums, bins[:half], y[:half])
-        counts = np.bincount(bins[:half], minlength=size)[:, None]
-        answers = np.where(counts, sums / np.maximum(counts, 1), y[:half].mean(axis=0))
-        return float(np.mean((answers[bins[half:]] - y[half:]) ** 2))
-
     # Training
 
     def default_loss(self, link: Link | None, output: Shape) -> Loss:
@@ -197,9 +189,6 @@ class MultiLabel(Task):
 
     def losses_in_a_row(self, y: Array) -> int:
         return self.width if np.isnan(y.min(initial=0)) else 1
-
-    def has_target(self, y: Array) -> Array:
-        return ~np.isnan(y)
 
     def baseline(self, y: Array) -> Array:
         return np.clip(center_and_scale(y)[0], 0.5 / len(y), 1 - 0.5 / len(y))
@@ -265,9 +254,6 @@ class MultiLabel(Task):
             "log_loss": self.error(results),
         }
 
-    def error(self, results: Results) -> float:
-        return float(results.losses.mean())
-
     def results(self, truth: Array, estimates: Array, decision: Decision) -> Results:
         given, chances = self.has_target(truth), np.where(truth == 1, estimates, 1 - estimates)
         losses = -np.sum(np.log(np.maximum(chances, 1e-15)), axis=1, where=given)
@@ -300,10 +286,7 @@ class MultiLabel(Task):
     # ONNX
 
     def export_estimates(self, scores: str, decision: Decision, onnx: Graph) -> tuple[str, Shape]:
-        logits = onnx.Div(scores, np.float64(decision.temperature))
-        if decision.prior:
-            logits = onnx.Add(logits, decision.pull)
-        return onnx.Sigmoid(logits), (self.width,)
+        return onnx.Sigmoid(decision.export_calibrated(scores, onnx)), (self.width,)
 
     def export_outputs(
         self, estimates: str, shape: Shape, decision: Decision, onnx: Graph
@@ -315,6 +298,3 @@ class MultiLabel(Task):
     def export_metadata(self, decision: Decision) -> dict[str, str]:
         own = {"classes": self.classes, "threshold": self.threshold_in_use(decision)}
         return super().export_metadata(decision) | {key: json.dumps(own[key]) for key in own}
-
-    def magnitudes(self, estimates: Array, scale: Array) -> Array:
-        return np.ones_like(estimates)

@@ -96,11 +96,7 @@ class Regression(Task):
         return np.nan_to_num(standardized(y))
 
     def lookup_error(self, bins: Array, y: Array) -> float:
-        y, half, size = y[:, 0], len(y) // 2, bins.max() + 1
-        counts = np.bincount(bins[:half], minlength=size)
-        sums = np.bincount(bins[:half], y[:half], size)
-        answers = np.where(counts, sums / np.maximum(counts, 1), y[:half].mean())
-        return float(np.mean((answers[bins[half:]] - y[half:]) ** 2))
+        return super().lookup_error(bins, y[:, :1])
 
     # Training
 
@@ -145,14 +141,6 @@ class Regression(Task):
                 ("model", head.bounding_layer),
             )
 
-    def check_settings(
-        self, monitor: str, threshold: float | str | None, positive: str | None
-    ) -> None:
-        super().check_settings(monitor, threshold, positive)
-        if positive is not None:
-            message = "needs classes, but the task is regression. Remove it."
-            raise SettingError(message, ("data", "positive"))
-
     def fit_scaling(
         self, head: Head, channels: int, y: Array, saved: tuple[Array, Array] | None
     ) -> tuple[Array, Array]:
@@ -187,9 +175,6 @@ class Regression(Task):
 
     def losses_in_a_row(self, y: Array) -> int:
         return self.width if np.isnan(y.min(initial=0)) else 1
-
-    def has_target(self, y: Array) -> Array:
-        return ~np.isnan(y)
 
     def baseline(self, y: Array) -> Array:
         return center_and_scale(y)[0]

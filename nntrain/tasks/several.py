@@ -175,13 +175,6 @@ class Several(Task):
         for target in self._targets:
             target.task.check_targets(target.head(head), target.y(y))
 
-    def check_settings(
-        self, monitor: str, threshold: float | str | None, positive: str | None
-    ) -> None:
-        super().check_settings(monitor, threshold, positive)
-        if positive is not None:
-            raise SettingError("is for a single target. Remove it.", ("data", "positive"))
-
     @property
     def takes_threshold(self) -> bool:
         return any(part.takes_threshold for part in self.parts)

@@ -67,15 +67,14 @@ def finish_model(
     results = held_out.results(model)
     rows = held_out.rows(model)
     counted = np.flatnonzero(data.validation.weights_of(rows))  # A weight of 0 means absent.
-    if task.answers == 1:
-        decision = task.with_curve(decision, results.of(counted))
+    decision = task.with_curve(decision, results.of(counted) if task.answers == 1 else results)
     wanted = options.threshold or (task.default_threshold if options.calibrate else None)
     notes = []
     if isinstance(wanted, str):
         try:
             decision = task.with_threshold(decision, wanted)
         except InputError as error:  # The model is still worth keeping.
-            notes.append(f"{error} Until then, the threshold is 0.5.")
+            notes.append(f"{error} Until then, the threshold stays at its default.")
         results = held_out.results(replace(model, decision=decision))
     intervals = fit_intervals(model, held_out, rows[counted], results.of(counted))
     model = replace(model, decision=decision, intervals=intervals)

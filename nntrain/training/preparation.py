@@ -11,10 +11,12 @@ from nntrain.config.sections import Variant
 from nntrain.core.errors import InputError, SettingError
 from nntrain.core.machine import thread_count
 from nntrain.core.notices import collecting, notices
+from nntrain.core.options import height_and_width
 from nntrain.core.types import Engine
-from nntrain.core.wording import listed, spell_shape
+from nntrain.core.wording import listed
 from nntrain.data.encoding.base import Encoder
 from nntrain.data.encoding.scaler import Scaler
+from nntrain.data.options import ENCODING_KEYS
 from nntrain.data.reading.images import ImageSchema
 from nntrain.data.splits import Fold
 from nntrain.data.training_data import TrainingData
@@ -28,10 +30,10 @@ from nntrain.losses import LogLinkLoss
 from nntrain.model import Model, load
 from nntrain.model.trends import Trends
 from nntrain.network import planning
-from nntrain.network.causality import require_causal
-from nntrain.recipes import Pilot, Pilots, Recipe, choose_recipe, pretrained_defaults
+from nntrain.recipes import Pilot, Pilots, Recipe, pretrained_defaults
 from nntrain.runs.data import data_key, folds_of, read_data, with_repeats
 from nntrain.tasks import Language
+from nntrain.training.checks import check_experiment
 from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import local_threads
 from nntrain.training.observers import Supervisor
@@ -39,10 +41,7 @@ from nntrain.training.trainer import DivergedError, Trainer
 from nntrain.training.trend_fitting import with_trends
 from nntrain.training.warm_start import inherited_weights, warn_of_fresh_layers
 
-_ENCODING = tuple(
-    f"data.{key}"
-    for key in ("numbers", "bins", "one_hot", "min_count", "number_means", "pairs", "screen")
-)
+_ENCODING = tuple(f"data.{key}" for key in ENCODING_KEYS)
 _PILOT_THREADS = 2
 """Rounding depends on the thread count, so it is fixed: a recipe must not depend on the machine."""
 _FITTING_BYTES = 1 << 28
@@ -83,9 +82,11 @@ def prepare(
             own = _variant_document(document, None, config.ensemble[index])
             document = replace(own, label=document.label, lines=document.lines)
             config = document.validate(plugins, data_exists=False)
-        data = data or read_data(config, plugins)
+        data = data or read_data(config, plugins, source.schema if source else None)
         recipe: Recipe | None
         if config.model is None:
+            from nntrain.recipes.choosing import choose_recipe  # A written stack needs no recipes.
+
             train_pilot = partial(_train_pilot, data.as_read, source, threads, engine)
             piloting = Pilots(train_pilot, threads, engine) if pilots else None
             fixed = document.fixed_keys()
@@ -105,17 +106,6 @@ def prepare(
     if source is not None:
         warn_of_fresh_layers(experiment.plan, {**data.weights, **experiment.inherited[0]})
     return experiment
-
-
-def check_plugins(experiment: Experiment) -> None:
-    """Stop before training if a user's layer or loss has a wrong gradient."""
-    for variant in experiment.variants:
-        head, shape = variant.head, variant.plan.input_shape
-        if head.plugin_names(shape):
-            # Few runs need it, so it is imported late.
-            from nntrain.gradcheck.before_training import require_right_gradients
-
-            require_right_gradients(head, shape)
 
 
 def combination_key(config: Config) -> str:
@@ -229,7 +219,7 @@ def _build(
     experiment = Experiment(
         config, recipe, data, folds, encoders, trends, head, engine, source, inherited
     )
-    _check(experiment)
+    check_experiment(experiment)
     return experiment
 
 
@@ -273,7 +263,7 @@ def _dropped(data: TrainingData, config: Config) -> set[str]:
 def _is_read_as_asked(data: TrainingData, config: Config) -> bool:
     size = config.data.image_size
     if isinstance(data.schema, ImageSchema) and size is not None:
-        return data.schema.shape[:2] == ((size, size) if isinstance(size, int) else size)
+        return data.schema.shape[:2] == height_and_width(size)
     return not _dropped(data, config)
 
 
@@ -307,30 +297,3 @@ def _default_scaling(config: Config, data: TrainingData) -> str:
         x.ndim == 3 and x.shape[-1] > 16 and not data.schema.holds_sequences
     )
     return "shared" if pixels or config.reads_by_position() else "standard"
-
-
-def _check(experiment: Experiment) -> None:
-    config, task, train = experiment.config, experiment.task, experiment.data.train
-    if not experiment.plan.learns():
-        fix = 'Add "dense", or unfreeze a layer.'
-        if experiment.data.first is not None and isinstance(task, Language):
-            fix = "Set frozen: false or, to use it as it is, run: nntrain generate NAME"
-        raise SettingError(f"has nothing to train. {fix}", ("model",))
-    planning.require_memory(experiment.memory(), experiment.root, experiment.batch_rows)
-    task.check_settings(config.training.monitor, config.training.threshold, config.data.positive)
-    task.check_targets(experiment.head, train.y)
-    if isinstance(task, Language):
-        require_causal(experiment.head.stack, task.answers, task.width, experiment.engine)
-    if task.follows_layout and (config.training.augment.flip or config.training.augment.shift):
-        message = "would move the input, but not its target. Use cutout alone."
-        raise SettingError(message, ("training", "augment"))
-    if config.training.augment.is_active() and len(experiment.image_shape) not in (2, 3):
-        message = f"needs images, but samples are {spell_shape(experiment.image_shape)}. Remove it."
-        raise SettingError(message, ("training", "augment"))
-    if train.weights is not None:
-        parts = [fold.train for fold in experiment.folds]
-        if experiment.data.validation is train:
-            parts += [fold.validation for fold in experiment.folds]
-        if not all(train.weights[rows].any() for rows in parts if len(rows)):
-            message = "is 0 for all the training or validation rows. Delete the rows of weight 0."
-            raise SettingError(message, ("data", "weight"))

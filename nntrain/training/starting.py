@@ -16,10 +16,11 @@ from nntrain.core.types import Engine
 from nntrain.data.options import Source
 from nntrain.runs.checkpoint import Checkpoint, Origin
 from nntrain.runs.folder import Run
+from nntrain.training.checks import check_plugins
 from nntrain.training.experiment import Experiment
 from nntrain.training.jobs import cluster
 from nntrain.training.observers import Observer
-from nntrain.training.preparation import check_plugins, prepare
+from nntrain.training.preparation import prepare
 from nntrain.training.session import Outcome, Remote, Session
 
 
@@ -53,6 +54,8 @@ def checked(
     """The experiment of a new run, once nothing stands in the way of training it."""
     experiment = prepare(document, plugins, pilots=True, engine=engine, threads=threads)
     check_plugins(experiment)
+    if any(own.config.training.precision == "bfloat16" for own in experiment.variants):
+        notices.warning("nntrain has no bfloat16 kernel for this processor, and trains in float32.")
     if remote is not None and experiment.source is not None:
         raise InputError("--init-from cannot go with --scheduler. Leave one out.")
     return experiment

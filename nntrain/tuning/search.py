@@ -21,9 +21,10 @@ from nntrain.runs.checkpoint import Snapshot
 from nntrain.runs.data import data_key
 from nntrain.runs.study import START, Board, Study, board_of
 from nntrain.tasks.metrics import HIGHER_IS_BETTER
+from nntrain.training.checks import check_plugins
 from nntrain.training.jobs import Workers
 from nntrain.training.members import Job, JobResult, read_once, run_job
-from nntrain.training.preparation import check_plugins, prepare
+from nntrain.training.preparation import prepare
 from nntrain.training.session import Outcome
 from nntrain.tuning.presets import portfolio_for, require_validation
 from nntrain.tuning.space import Space, space_of, value_at

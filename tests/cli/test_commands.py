@@ -166,3 +166,20 @@ def test_help_and_config_errors_wait_for_no_slow_import(arguments):
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "typer" in imported
     assert not imported & {"numba", "pyarrow", "PIL"}
+
+
+def test_arguments_that_would_have_no_effect_are_refused(cli):
+    fit(out="run")
+    assert "--labels" in cli("eval", "run", "--labels", "y.npy", status=2).err
+    assert "--set" in cli("summary", "run", "--set", "model.0.units=3", status=2).err
+
+
+def test_summary_takes_a_table(cli):
+    assert "scaled_dense" in cli("summary", PENGUINS, "--set", "data.target=species").out
+
+
+def test_bfloat16_falls_back_to_float32_and_says_so(cli):
+    train = "train", PENGUINS, "--target", "species", "--epochs", 1, "--out"
+    assert "float32" not in cli(*train, "a").err
+    assert cli(*train, "b", "--set", "training.precision=bfloat16").err.count("in float32") == 1
+    assert Path("a/model.safetensors").read_bytes() == Path("b/model.safetensors").read_bytes()

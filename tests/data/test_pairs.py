@@ -8,6 +8,7 @@ import pytest
 
 import nntrain
 from nntrain.config import Document
+from nntrain.recipes.interactions import interacting_pairs
 from nntrain.training import prepare
 from support import experiment_of, fit, run_exported
 
@@ -22,12 +23,12 @@ def places(rows, seed=0):
 
 
 def pairs_in(table):
-    return prepare(Document.of(table, target="y")).config.data.pairs
+    return interacting_pairs(prepare(Document.of(table, target="y")).data.as_read)
 
 
 def test_the_default_finds_coordinates_but_no_smooth_interaction_or_noise():
     table = places(4000)
-    assert pairs_in(table) == (("north", "east"),)
+    assert pairs_in(table) == [["north", "east"]]
     noise = np.random.default_rng(1).normal(size=4000)
     assert not pairs_in(table.assign(y=noise))
     assert not pairs_in(table.assign(y=table.north * table.east + 0.1 * noise))
@@ -36,7 +37,7 @@ def test_the_default_finds_coordinates_but_no_smooth_interaction_or_noise():
 def test_an_array_gets_pairs_too():
     table = places(4000)
     data = table.drop(columns="y").to_numpy(), table.y.to_numpy()
-    assert prepare(Document.of(data)).config.data.pairs == (("x[1]", "x[2]"),)
+    assert prepare(Document.of(data), pilots=True).config.data.pairs == (("x[1]", "x[2]"),)
 
 
 def test_a_pair_helps_on_new_rows_and_is_saved_and_exported():
@@ -116,3 +117,8 @@ def test_training_further_keeps_the_meaning_of_the_means():
     )
     assert np.array_equal(few, saved)
     assert 0.3 < np.corrcoef(many[:, 0], saved[:, 0])[0, 1] < 0.99
+
+
+def test_without_validation_rows_no_pair_is_taken_on_trust():
+    document = Document.of(places(4000), [("data.validation", 0)], target="y")
+    assert not prepare(document, pilots=True).config.data.pairs

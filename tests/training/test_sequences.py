@@ -192,3 +192,13 @@ def test_a_run_may_start_from_a_model_of_another_length():
     assert np.array_equal(weights_of(long), weights_of(same))
     with pytest.raises(nntrain.InputError, match="at most 18"):
         fit((np.ones((120, 30, 2)), y), training={"init_from": "run"}, model=stack)
+
+
+def test_a_threshold_for_tagging_can_be_chosen_by_a_rule(cli):
+    x, real = padded()
+    y = np.where(real, x[..., 0] > 1, -1)
+    np.savez("steps.npz", x=x, y=y)
+    model = fit("steps.npz", training={"threshold": "recall=0.9"}, model=EACH_STEP, out="run")
+    assert model.decision.threshold is not None
+    found = np.array(cli("eval", "run", "--json").json["confusion"])[1]
+    assert found[1] >= 0.9 * found.sum()

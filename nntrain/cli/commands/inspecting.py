@@ -16,6 +16,7 @@ from nntrain.cli.arguments import (
     document_from,
     plugins_from,
 )
+from nntrain.core.errors import InputError
 
 
 def gradcheck(
@@ -64,9 +65,10 @@ def summary(
     from nntrain.cli.views import describe_stack
     from nntrain.network.planning import scoring_rows
     from nntrain.network.summary import stack_summary
+    from nntrain.runs.listing import is_data
     from nntrain.training.preparation import prepare
 
-    if source.suffix.lower() in (".yaml", ".yml", ".txt", ".md", ".npz"):
+    if source.suffix.lower() in (".yaml", ".yml") or is_data(source):
         experiment = prepare(
             document_from(source, settings), plugins_from(plugin), shapes_only=True
         )
@@ -75,6 +77,8 @@ def summary(
         variants = [(own.head, own.plan.input_shape, weight) for own, weight in pairs]
         report = stack_summary(variants, experiment.size, experiment.batch_rows)
         features = experiment.data.features
+    elif settings:
+        raise InputError("--set changes a config, and not a trained model. Leave it out.")
     else:
         model = nntrain.load(source, plugins_from(plugin), engine="numpy")
         rows = scoring_rows(model.members[0].network.root)
@@ -91,8 +95,8 @@ def layers(
     plugin: Plugin = None,
 ) -> None:
     """List the layers, or show one's formula and options."""
+    from nntrain.cli.catalogue import describe_layer, describe_layers
     from nntrain.cli.terminal import show
-    from nntrain.cli.views import describe_layer, describe_layers
     from nntrain.layers import Layer
 
     if name is None:

@@ -22,6 +22,7 @@ from nntrain.cli.arguments import (
     reading_from,
     without_threshold,
 )
+from nntrain.core.errors import InputError
 from nntrain.core.notices import notices
 from nntrain.core.wording import spell_number
 
@@ -53,10 +54,12 @@ def evaluate(
     from nntrain.evaluation.overlap import warn_of_copies
     from nntrain.runs.folder import Run
 
+    if labels is not None and data is None:
+        raise InputError("--labels gives the targets of DATA. Name that too, after the run.")
     run, plugins = run or Run.latest().folder, plugins_from(plugin)
     settings, threshold = without_threshold(settings, threshold)
     model = nntrain.load(run, plugins, threads, engine).with_threshold(threshold)
-    source = data if labels is None or data is None else (data, labels)
+    source = data if labels is None else (data, labels)
     result = evaluate(model, run, source, plugins, reading_from(settings))
     if result.source is not None:
         warn_of_copies(model, run, *result.source)
@@ -200,7 +203,8 @@ def report(
     plugin: Plugin = None,
 ) -> None:
     """Write one offline page of plots and mistakes. Several runs are compared."""
-    from nntrain.report import Scoring, is_data, write_report
+    from nntrain.report import Scoring, write_report
+    from nntrain.runs.listing import is_data
     from nntrain.runs.outputs import check_output
 
     if data is None and len(runs) > 1 and is_data(runs[-1]):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from nntrain.core.wording import quoted, suggest
 from nntrain.data.dataset import Dataset, subsample
 from nntrain.data.encoding.base import Encoder, draw_around
 from nntrain.data.encoding.grids import MOST_BINS, cells_of, export_cells, fit_grids
+from nntrain.data.encoding.lookups import Encodable, Lookup, codes_in
 from nntrain.data.encoding.ramps import FAR, fit_ramps
 from nntrain.data.encoding.screening import informative_columns
 from nntrain.data.encoding.target_means import INNER_FOLDS, rows_behind, target_means
@@ -24,36 +25,6 @@ from nntrain.tasks import Task
 _FITTING_ROWS = 50_000
 _COUNTED_ROWS = 1_000_000
 _NO_FOLDS = np.empty(0, np.uint8)
-
-
-class Lookup(NamedTuple):
-    """How a column's exact values are encoded."""
-
-    levels: Array
-    """The values, sorted."""
-    codes: Array
-    """Each training row's position in `levels`, or -1."""
-    slots: Array
-    """For each level, which of the column's one-hot inputs it sets, or -1."""
-    has_means: bool
-
-
-class Encodable(Protocol):
-    """What the encoder asks of each column."""
-
-    @property
-    def name(self) -> str: ...
-
-    def periods(self, values: Array) -> list[float]:
-        """The period of each signal that the column gives, with 0 for the value itself."""
-
-    def may_look_up(self, options: DataOptions) -> bool:
-        """Whether `lookup` is worth asking."""
-
-    def lookup(
-        self, values: Array, folds: Array, targets: Array, options: DataOptions
-    ) -> Lookup | None:
-        """The encoding of the exact `values`, if they get one. `folds` are their inner folds."""
 
 
 @dataclass(frozen=True)
@@ -346,9 +317,3 @@ def _pairs(columns: Sequence[Encodable], sample: Array, options: DataOptions) ->
         return names[found]
 
     return [list(map(position, pair)) for pair in options.pairs]
-
-
-def codes_in(levels: Array, values: Array) -> Array:
-    """Each value's position in the sorted `levels`, or -1 if it is not there."""
-    codes = np.searchsorted(levels, values)
-    return np.where(np.append(levels, np.nan)[codes] == values, codes, -1)

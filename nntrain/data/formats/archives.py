@@ -1,13 +1,19 @@
 """Opening a file that may be compressed, as .gz or as the only file in a .zip."""
 
 import gzip
+import io
 import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
 from nntrain.core.errors import InputError
 from nntrain.core.files import shown
 from nntrain.core.wording import listed
+
+UNREADABLE = OSError, EOFError, zlib.error, zipfile.BadZipFile
 
 
 def is_zip(path: Path) -> bool:
@@ -20,6 +26,20 @@ def open_bytes(path: Path) -> IO[bytes]:
     member = _only_member(path)
     with zipfile.ZipFile(path) as archive:  # The member stays open when the archive is closed.
         return archive.open(member)
+
+
+@contextmanager
+def open_decoded(
+    path: Path, encoding: str, errors: str = "strict", newline: str | None = None
+) -> Iterator[IO[str]]:
+    """The file as text. Damage shows only as it is read, and is then reported too."""
+    codec = "utf-8-sig" if encoding == "utf-8" else encoding
+    try:
+        with io.TextIOWrapper(open_bytes(path), codec, errors, newline) as file:
+            yield file
+    except UNREADABLE as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{shown(path)}: cannot be read ({cause}). Check the file.") from error
 
 
 def inner_name(path: Path) -> str:

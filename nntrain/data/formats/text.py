@@ -1,11 +1,9 @@
 """Text files, and the vocabularies that turn text into tokens and back."""
 
-import io
 import json
 import re
 import sys
 import unicodedata
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +16,7 @@ from nntrain.core.files import shown
 from nntrain.core.options import Options
 from nntrain.core.types import Array
 from nntrain.core.wording import quoted
-from nntrain.data.formats.archives import inner_name, open_bytes
+from nntrain.data.formats.archives import inner_name, open_decoded
 
 if TYPE_CHECKING:
     import tokenizers
@@ -44,8 +42,7 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
     if not path.is_file():
         raise InputError(f"{shown(path)}: is not a text file. Name one.")
     try:
-        codec = "utf-8-sig" if encoding == "utf-8" else encoding
-        with io.TextIOWrapper(open_bytes(path), codec) as file:
+        with open_decoded(path, encoding) as file:
             while block := file.read(_BLOCK_CHARACTERS) + file.readline(_BLOCK_CHARACTERS):
                 if "\0" in block:
                     raise InputError(
@@ -58,9 +55,6 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
             f"{shown(path)}: is not {encoding} text. Save it as UTF-8, or set data.encoding, such "
             "as to cp1252 or utf-16."
         ) from error
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{shown(path)}: cannot be read ({cause}). Check it.") from error
 
 
 class Characters(Options):

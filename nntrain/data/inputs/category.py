@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 import numpy as np
 
 from nntrain.core.types import Array
-from nntrain.data.encoding.columns import Lookup
+from nntrain.data.encoding.lookups import Lookup
 from nntrain.data.inputs.column import FREE_TEXT, ID_OR_NAME, ValueColumn
 from nntrain.data.options import DataOptions, Reading
 from nntrain.layers.base import Graph

@@ -9,7 +9,7 @@ import numpy as np
 from nntrain.core.options import Options
 from nntrain.core.types import Array
 from nntrain.core.wording import quoted
-from nntrain.data.encoding.columns import Lookup
+from nntrain.data.encoding.lookups import Lookup
 from nntrain.data.formats.tables.numbers import DecimalMark, read_number
 from nntrain.data.inputs.base import Input
 from nntrain.data.options import DataOptions, Reading

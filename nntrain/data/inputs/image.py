@@ -12,6 +12,7 @@ import numpy as np
 
 from nntrain.core.errors import InputError
 from nntrain.core.files import shown
+from nntrain.core.options import height_and_width
 from nntrain.core.types import Array, Shape
 from nntrain.data.formats.images.folders import ENDINGS
 from nntrain.data.inputs.array import ArrayInput
@@ -39,7 +40,7 @@ class ImageInput(ArrayInput):
         """Take the size and the channels from the options, or else from a sample of the images."""
         typical = ImageInput.typical(name, paths, options)
         size = options.image_size or _choose_size(*typical.shape[:2])
-        height, width = (size, size) if isinstance(size, int) else size
+        height, width = height_and_width(size)
         return replace(typical, shape=(height, width, typical.shape[2]))
 
     @staticmethod

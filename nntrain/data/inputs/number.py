@@ -8,7 +8,7 @@ import numpy as np
 
 from nntrain.core.types import Array
 from nntrain.core.wording import listed, quoted
-from nntrain.data.encoding.columns import Lookup, codes_in
+from nntrain.data.encoding.lookups import Lookup, codes_in
 from nntrain.data.encoding.target_means import exact_values_matter
 from nntrain.data.formats.tables.notation import notation_of
 from nntrain.data.formats.tables.numbers import decimal_evidence, is_number, read_number

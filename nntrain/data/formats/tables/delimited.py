@@ -1,10 +1,7 @@
 """Delimited text. Arrow reads regular rows fast; at the first irregular one, Python takes over."""
 
 import csv
-import io
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -21,7 +18,7 @@ from nntrain.core.files import shown
 from nntrain.core.machine import SharedSetting
 from nntrain.core.options import fold_name
 from nntrain.core.types import Array
-from nntrain.data.formats.archives import is_zip, open_bytes
+from nntrain.data.formats.archives import UNREADABLE, is_zip, open_decoded
 from nntrain.data.formats.tables.grid import HEAD_RECORDS, Grid, Line, nul_error, usual_width
 from nntrain.data.formats.tables.table import Chunk, as_floats, as_text, holds
 from nntrain.data.options import Reading
@@ -90,7 +87,7 @@ class Delimited(Grid):
             for chunk in self._regular_chunks():
                 rows += len(chunk[0])
                 yield chunk
-        except (pa.ArrowException, _IrregularError, UnicodeError, *_UNREADABLE):
+        except (pa.ArrowException, _IrregularError, UnicodeError, *UNREADABLE):
             yield from self.read_from(rows)
 
     def _regular_chunks(self) -> Iterator[Chunk]:
@@ -127,21 +124,13 @@ class Delimited(Grid):
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
-    codec = "utf-8-sig" if encoding == "utf-8" else encoding
     try:
-        try:
-            with io.TextIOWrapper(open_bytes(path), codec, newline="") as file:
-                yield file
-        except UnicodeError as error:
-            with io.TextIOWrapper(open_bytes(path), "utf-8", "replace", newline="") as file:
-                line = next((n for n, text in enumerate(file, start=1) if "\ufffd" in text), 1)
-            raise _not_text(f"{shown(path)}:{line}", encoding) from error
-    except _UNREADABLE as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{shown(path)}: cannot be read ({cause}). Check the file.") from error
-
-
-_UNREADABLE = (OSError, EOFError, zlib.error, zipfile.BadZipFile)
+        with open_decoded(path, encoding, newline="") as file:
+            yield file
+    except UnicodeError as error:
+        with open_decoded(path, "utf-8", "replace", newline="") as file:
+            line = next((n for n, text in enumerate(file, start=1) if "\ufffd" in text), 1)
+        raise _not_text(f"{shown(path)}:{line}", encoding) from error
 
 
 class _IrregularError(Exception):
