@@ -61,9 +61,7 @@ class TimedSearch(Supervisor):
         """`first` trains the start, unless that has finished."""
         start = self.trials.start
         # With more workers than folds, several trials train at once.
-        can_share = start.trains_side_by_side or (
-            self.remote is not None and start.engine == "fast"
-        )
+        can_share = start.engine == "fast" and (start.size > 1 or self.remote is not None)
         at_once = max(1, self.workers // start.size) if can_share else 1
         with stopping_on_signals(self), ThreadPoolExecutor(at_once) as self.pool:
             try:

@@ -181,7 +181,7 @@ class ColumnEncoder(Encoder):
         return super().tensors() | {"means": self.means[-1:]}
 
     def fill(self, x: Array, rows: Array, out: Array, inner_folds: Array | None = None) -> None:
-        x = x[rows]
+        x, each = x[rows], np.arange(len(rows))
         out[...] = 0
         out[:, self.width[0] :] = x[:, x.shape[1] - self.copied[0] :]
 
@@ -194,7 +194,7 @@ class ColumnEncoder(Encoder):
 
         folds = np.full(len(rows), -1) if inner_folds is None else inner_folds[rows]
         for column, first, size, first_mean, at in self._filled_lookups():
-            codes = self._codes(x, np.arange(len(x)), column, self.levels[first : first + size])
+            codes = self._codes(x, each, column, self.levels[first : first + size])
             found = np.flatnonzero(codes >= 0)
             slots = self.slots[first + codes[found]]
             out[found[slots >= 0], slots[slots >= 0]] = 1
